@@ -1,0 +1,41 @@
+"""What an agent senses and what it can do."""
+
+from itertools import accumulate, pairwise
+from typing import Annotated
+
+import msgspec
+
+Positive = Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+
+
+class Spaces(msgspec.Struct, frozen=True):
+    sensors: tuple[tuple[Positive, ...], ...]
+    """One shape per sensor. Images are (channels, height, width)."""
+    continuous: Count = 0
+    branches: tuple[Positive, ...] = ()
+    masks: bool = False
+    action_limit: float | None = None
+    """The largest continuous action, in the recording's units. None is ML-Agents' convention of -1 to 1."""
+    action_names: tuple[tuple[str, ...], ...] = ()
+    """Per branch, the text that names each choice, where the recording used text."""
+
+    @property
+    def action_width(self) -> int:
+        """Columns of `action`: continuous values, then one index per branch."""
+        return self.continuous + len(self.branches)
+
+    @property
+    def choices(self) -> int:
+        """Columns of `action_masks`."""
+        return sum(self.branches)
+
+    @property
+    def score_width(self) -> int:
+        """Columns of `scores` and `output`."""
+        return self.continuous + self.choices
+
+    @property
+    def branch_spans(self) -> list[slice]:
+        """Where each branch lies among the choices."""
+        return [slice(*ends) for ends in pairwise(accumulate(self.branches, initial=0))]

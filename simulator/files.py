@@ -1,0 +1,46 @@
+"""Writing files without losing any."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from simulator.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """Yield a file that replaces `path` only once it is whole and on disk."""
+    destination = Path(path).resolve()
+    partial = destination.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(destination)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would replace an input or another output."""
+    read = [Path(path) for path in inputs if path is not None and Path(path).exists()]
+    written: set[Path] = set()
+    for output in (Path(path) for path in outputs if path is not None):
+        if output.exists() and not output.is_file():
+            raise InputError(f"cannot write {output}: it is not a regular file")
+        if not output.resolve().parent.is_dir():
+            raise InputError(f"cannot write {output}: the folder {output.parent} does not exist")
+        if output.exists() and any(output.samefile(path) for path in read):
+            raise InputError(f"cannot write {output}: it is also an input of this command")
+        if output.resolve() in written:
+            raise InputError(f"cannot write {output}: it is named for two outputs")
+        written.add(output.resolve())
