@@ -1,0 +1,198 @@
+"""Actions: the space that they lie in, and the numbering of those named by text."""
+
+from collections.abc import Callable
+from math import prod
+
+import msgspec
+import numpy as np
+
+from simulator.contract.spaces import Spaces
+from simulator.errors import InputError
+from simulator.transitions import limits, naming
+from simulator.transitions.arrays import Array, Column, Floats, Stack, blocks, finite, row_bytes
+from simulator.transitions.fields import Fields
+
+Names = tuple[tuple[str, ...], ...]
+
+
+def show(continuous: int, branches: tuple[int, ...]) -> str:
+    parts = [f"{continuous} continuous"] * (continuous > 0) + [f"branches {list(branches)}"] * bool(branches)
+    return " and ".join(parts) or "none"
+
+
+class ActionReader:
+    """Reads each table's actions, and settles their space once all tables are in."""
+
+    def __init__(self, graph: Spaces | None, notify: Callable[[str], None]) -> None:
+        self._graph = graph
+        self._notify = notify
+        self._width: int | None = None
+        self._continuous: int | None = None
+        self._branches: tuple[int, ...] | None = None
+        self._codes: dict[int, dict[str, int]] = {}
+        """Per column of text, a provisional number for each name."""
+        self._numbered: set[int] = set()
+        """Columns of text whose numbering a file states."""
+
+    def read(self, fields: Fields) -> Floats:
+        groups = [fields.columns(role) for role in naming.ACTION_ROLES]
+        widths = [sum(prod(column.shape[1:]) for column in group.values()) for group in groups]
+        if widths[2] and (widths[0] or widths[1]):
+            raise InputError("it has both an action column and continuous or discrete action columns")
+        width = sum(widths)
+        if not 0 < width <= limits.CHOICES:
+            raise InputError(f"it has {width:,} actions per row, where 1 to {limits.CHOICES:,} are allowed")
+        if self._width not in (None, width):
+            raise InputError(f"it has {width} actions per row, but the files before it have {self._width}")
+        self._declare(fields, width, None if widths[2] else widths[0])
+
+        text_before, text_now = set(self._codes), set[int]()
+        actions = np.empty((fields.rows, width), np.float32)
+        start = 0
+        for name, column in (item for group in groups for item in group.items()):
+            stop = start + prod(column.shape[1:])
+            self._fill(actions[:, start:stop], name, column, start)
+            text_now.update(range(start, stop) if column.dtype.kind in "SU" else ())
+            start = stop
+        text_now |= self._apply_names(fields, actions)
+        if self._width is not None and text_now != text_before:
+            raise InputError("some of the files name their actions by text and others by number")
+        self._width = width
+        return actions
+
+    def settle(self, stack: Stack, choices: int | None) -> Spaces:
+        """The action space, without sensors. Gives text actions their final numbers, in place."""
+        actions = stack.array()
+        continuous, branches = self._space(actions, choices)
+        if any(index < continuous for index in self._codes):
+            raise InputError("an action named by text cannot be continuous, or come before a continuous one")
+        names = tuple(self._renumber(actions, continuous + at, at, size) for at, size in enumerate(branches))
+        for index in range(continuous, actions.shape[1]):
+            if (wrong := actions[:, index] % 1 != 0).any():
+                row = int(wrong.argmax())
+                raise InputError(
+                    f"the action is {actions[row, index]:g} in row {row + 1}, but must be a branch's index"
+                )
+        if choices not in (None, sum(branches)):
+            raise InputError(f"the action masks have {choices} columns, which do not fit branches {list(branches)}")
+        values = actions[:, :continuous]
+        limit = max(1.0, float(values.max()), -float(values.min())) if continuous else None
+        return Spaces((), continuous, branches, choices is not None, limit, names if any(names) else ())
+
+    def _declare(self, fields: Fields, width: int, continuous: int | None) -> None:
+        """Take in what the table itself says of the space."""
+        stated, branches = _counts(fields, "continuous", 0), _counts(fields, "branches", 1)
+        if stated is not None:
+            if len(stated) != 1:
+                raise InputError("continuous must be one number")
+            continuous = stated[0]
+        elif continuous is None and branches is not None:
+            continuous = max(0, width - len(branches))
+        if continuous is not None:
+            if continuous > width or (branches is not None and continuous + len(branches) != width):
+                raise InputError(f"it has {width} actions per row, but declares {show(continuous, branches or ())}")
+            if self._continuous not in (None, continuous) or (branches and self._branches not in (None, branches)):
+                raise InputError(f"its actions ({show(continuous, branches or ())}) differ from those before it")
+            self._continuous = continuous
+            self._branches = () if continuous == width else branches or self._branches
+        if graph := self._graph:
+            fits = continuous in (None, graph.continuous) and branches in (None, graph.branches)
+            if width != graph.action_width or not fits:
+                own = f"{width} per row" if continuous is None else show(continuous, branches or ())
+                own += f" and {width - continuous} discrete" if branches is None and continuous else ""
+                raise InputError(
+                    f"its actions ({own}) do not fit the graph's ({show(graph.continuous, graph.branches)})"
+                )
+
+    def _fill(self, target: Floats, name: str, column: Column, index: int) -> None:
+        for rows in blocks(len(target), row_bytes(column)):
+            block = column[rows].reshape(-1, target.shape[1])
+            if column.dtype.kind in "SU":
+                for offset, texts in enumerate(block.T):
+                    names, which = np.unique(texts, return_inverse=True)
+                    target[rows, offset] = self._encode(index + offset, names.astype(str).tolist())[which]
+            else:
+                target[rows] = finite(block, name, rows.start)
+
+    def _encode(self, index: int, names: list[str]) -> Array:
+        codes = self._codes.setdefault(index, {})
+        numbers = np.array([codes.setdefault(name, len(codes)) for name in names])
+        if len(codes) > limits.CHOICES or max(map(len, names)) > limits.NAME_LENGTH:
+            raise InputError(f"actions may have {limits.CHOICES:,} names of up to {limits.NAME_LENGTH} characters")
+        return numbers
+
+    def _apply_names(self, fields: Fields, actions: Floats) -> set[int]:
+        """Treat numbers as the text that `action_names` gives them. Returns their columns."""
+        stated = fields.constant("action_names")
+        if stated is None:
+            return set()
+        try:
+            (text,) = stated.astype(str)
+            names = msgspec.json.decode(str(text), type=Names)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise InputError("action_names must be JSON: a list of names for each branch") from error
+        first = actions.shape[1] - len(names)
+        named = {first + branch: list(texts) for branch, texts in enumerate(names) if texts}
+        for index, texts in named.items():
+            if first < 0 or len(set(texts)) < len(texts) or not np.isin(actions[:, index], range(len(texts))).all():
+                raise InputError("action_names does not give each action a name of its own")
+            actions[:, index] = self._encode(index, texts)[actions[:, index].astype(np.intp)]
+        self._numbered.update(named)
+        return set(named)
+
+    def _space(self, actions: Floats, choices: int | None) -> tuple[int, tuple[int, ...]]:
+        if self._graph:
+            return self._graph.continuous, self._graph.branches
+        continuous = self._continuous
+        if continuous is not None and self._branches is not None:
+            return continuous, self._branches
+        if continuous is None:
+            continuous = actions.shape[1]
+            while continuous and _could_be_branch(actions[:, continuous - 1]):
+                continuous -= 1
+        branches = tuple(
+            len(self._codes.get(index, ())) or max(1, int(actions[:, index].max()) + 1)
+            for index in range(continuous, actions.shape[1])
+        )
+        if choices is not None and len(branches) == 1:
+            branches = (choices,)
+        if sum(branches) > limits.CHOICES:
+            raise InputError(f"the actions have more than the limit of {limits.CHOICES:,} choices")
+        self._notify(f"no action space is stated; judging by the values, it is {show(continuous, branches)}")
+        return continuous, branches
+
+    def _renumber(self, actions: Floats, index: int, branch: int, size: int) -> tuple[str, ...]:
+        known = self._graph.action_names if self._graph else ()
+        names = known[branch] if branch < len(known) else ()
+        if (codes := self._codes.get(index)) is None:
+            return names
+        if not names:
+            # Sorted, so that the order of the rows does not matter.
+            names = tuple(codes if index in self._numbered else sorted(codes))
+            if len(names) != size:
+                raise InputError(
+                    f"the actions {naming.listing(names)} cannot number a branch of {size} unnamed choices"
+                )
+            if index not in self._numbered:
+                self._notify(f"numbered the actions {naming.listing(names)} from 0")
+        numbers = {name: number for number, name in enumerate(names)}
+        renumbered = np.array([numbers.get(name, -1) for name in codes], np.float32)[actions[:, index].astype(np.intp)]
+        if (renumbered < 0).any():
+            unknown = list(codes)[int(actions[renumbered.argmin(), index])]
+            raise InputError(f"the action {unknown!r} is not among the graph's {naming.listing(names)}")
+        actions[:, index] = renumbered
+        return names
+
+
+def _could_be_branch(values: Floats) -> bool:
+    return bool(values.min() >= 0 and values.max() < limits.CHOICES and not (values % 1).any())
+
+
+def _counts(fields: Fields, role: str, least: int) -> tuple[int, ...] | None:
+    stated = fields.constant(role)
+    if stated is None:
+        return None
+    counts = finite(stated[: limits.CHOICES + 1], role).tolist()
+    if sum(counts) > limits.CHOICES or any(count < least or count % 1 for count in counts):
+        raise InputError(f"{role} must be whole numbers from {least}, and at most {limits.CHOICES:,} in all")
+    return tuple(map(int, counts))

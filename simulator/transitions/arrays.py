@@ -1,0 +1,128 @@
+"""Arrays that are read and grown a block at a time, so that a large column is never held twice."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from simulator.errors import InputError
+
+Array = NDArray[Any]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+
+BLOCK_BYTES = 2**19
+
+
+class Column(Protocol):
+    """An array, or anything else that gives rows on request."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class LazyColumn:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[slice], Array]
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        return self.read(slice(*rows.indices(self.shape[0])[:2]))
+
+
+class Stack:
+    """A column that grows in place. Drop every view of it before appending."""
+
+    def __init__(self, row_shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.row_shape = row_shape
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self._bytes = bytearray()
+        self._rows = 0
+
+    def __len__(self) -> int:
+        return self._rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._rows, *self.row_shape)
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        return self.array()[rows]
+
+    def array(self) -> Array:
+        return np.frombuffer(self._bytes, self.dtype).reshape(self.shape)
+
+    def append(self, rows: Array) -> None:
+        if rows.size:
+            self._bytes += np.ascontiguousarray(rows, self.dtype).data
+        self._rows += len(rows)
+
+    def append_raw(self, row: bytes) -> None:
+        self._bytes += row
+        self._rows += 1
+
+
+class Frames(Stack):
+    """A sensor's observations. Byte images stay bytes until a float one joins them."""
+
+    def append(self, rows: Array) -> None:
+        if rows.dtype != self.dtype:
+            if self.dtype == np.uint8:
+                self._bytes = bytearray(as_floats(self.array()).tobytes())
+                self.dtype = np.dtype(np.float32)
+            rows = as_floats(rows)
+        super().append(rows)
+
+
+def as_floats(frames: Array) -> Floats:
+    """Observations as a graph sees them."""
+    return np.divide(frames, np.float32(255), dtype=np.float32) if frames.dtype == np.uint8 else frames
+
+
+def row_bytes(column: Column) -> int:
+    return prod(column.shape[1:]) * column.dtype.itemsize
+
+
+def blocks(rows: int, bytes_per_row: int) -> Iterator[slice]:
+    step = max(1, BLOCK_BYTES // max(8, bytes_per_row))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def side_by_side(columns: list[Column]) -> Column:
+    """Columns of single values or vectors as one column of vectors."""
+
+    def read(rows: slice) -> Array:
+        return np.column_stack([column[rows] for column in columns])
+
+    width = sum(prod(column.shape[1:]) for column in columns)
+    return LazyColumn((columns[0].shape[0], width), np.result_type(*{column.dtype for column in columns}), read)
+
+
+def finite(values: Array, name: str, first_row: int = 0) -> Floats:
+    """`values` as float32, or an error that names the first row which has no such form."""
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} does not hold numbers")
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = values.astype(np.float32, copy=False)
+    if not np.isfinite(floats).all():
+        place = tuple(np.argwhere(~np.isfinite(floats))[0])
+        fault = "NaN" if np.isnan(floats[place]) else "infinite, or too large for float32,"
+        raise InputError(f"{name} is {fault} in row {first_row + place[0] + 1}")
+    return floats
+
+
+def flags(values: Array, name: str) -> Flags:
+    if values.dtype == np.bool_:
+        return values.copy()
+    numbers = finite(values, name)
+    if (wrong := (numbers != 0) & (numbers != 1)).any():
+        place = tuple(np.argwhere(wrong)[0])
+        raise InputError(f"{name} must be 0 or 1, but is {numbers[place]:g} in row {place[0] + 1}")
+    return numbers == 1

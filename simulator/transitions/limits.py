@@ -1,0 +1,42 @@
+"""How large a transitions file may be. Every limit is checked before the memory is taken."""
+
+from pathlib import Path
+
+from simulator.errors import InputError
+
+MIB = 2**20
+FILE_BYTES = 64 * 2**30
+"""Of one file, on disk and decoded."""
+EXPANSION = 500
+"""A file may decode to this many times its size, or to FREE_BYTES if that is more."""
+FREE_BYTES = 256 * MIB
+RECORD_BYTES = 64 * MIB
+"""Of a demo's record, a line of text, or one row of a column."""
+IMAGE_SIDE = 4096
+ROWS = 2**30
+COLUMNS = 100_000
+SENSORS = 256
+CHOICES = 65_536
+"""Of all branches together."""
+NESTING = 8
+NAME_LENGTH = 256
+"""Of an action's name."""
+
+
+class Budget:
+    """What one file may still decode to, so that a small file cannot claim a huge array."""
+
+    def __init__(self, path: Path) -> None:
+        self._size = path.stat().st_size
+        if self._size > FILE_BYTES:
+            raise InputError(f"the file is larger than the limit of {FILE_BYTES // 2**30} GiB")
+        self._limit = min(FILE_BYTES, max(FREE_BYTES, EXPANSION * self._size))
+        self._claimed = 0
+
+    def claim(self, size: int) -> None:
+        self._claimed += size
+        if self._claimed > self._limit:
+            raise InputError(
+                f"it claims {self._claimed // MIB:,} MiB of data, "
+                f"over the limit of {self._limit // MIB:,} MiB for a file of {self._size:,} bytes"
+            )

@@ -1,0 +1,115 @@
+"""Finding the reader for a path, and joining what it yields."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from simulator.contract.spaces import Spaces
+from simulator.errors import InputError
+from simulator.files import PathLike
+from simulator.transitions.assemble import Assembler
+from simulator.transitions.store import OPTIONAL_COLUMNS, Transitions
+from simulator.transitions.table import Overrides, Table
+
+# Each names a module of `formats` with a function `read(path, overrides)`. It is imported only when it is used.
+_BY_SIGNATURE = {b"PK\x03\x04": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
+_BY_SUFFIX = {
+    ".demo": "demo",
+    ".npz": "npz",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".txt": "delimited",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+}
+_PICKLE_SIGNATURES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+_SAVE_AS_NPZ = """If you trust it, load it yourself and save its arrays. For a Stable-Baselines3 replay buffer:
+    import pickle, numpy as np
+    b = pickle.load(open("buffer.pkl", "rb"))
+    rows = lambda a: a[: b.size()].swapaxes(0, 1).reshape(-1, *a.shape[2:])
+    np.savez("buffer.npz", obs=rows(b.observations), next_obs=rows(b.next_observations), action=rows(b.actions),
+             reward=rows(b.rewards), done=rows(b.dones), interrupted=rows(b.timeouts))"""
+
+
+def read_transitions(
+    paths: PathLike | Sequence[PathLike],
+    *,
+    spaces: Spaces | None = None,
+    columns: Mapping[str, str] | None = None,
+    needs: Collection[str] = OPTIONAL_COLUMNS,
+) -> Transitions:
+    """Read files and folders, and join them in order.
+
+    `spaces` is the graph's: the files must fit it, and it supplies what they leave unsaid. `columns` maps a role such
+    as `obs` to the column that plays it. `needs` names those of reward, done and next_obs that must be real.
+    """
+    sources = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    if not sources:
+        raise InputError("no transitions file was given")
+    overrides = columns or {}
+    assembler = Assembler(spaces, overrides, needs)
+    for source in sources:
+        with _blaming(source):
+            files = _files(source)
+        for path, reader in files:
+            with _blaming(path):
+                tables: Iterator[Table] = _read(path, reader or _reader(path), overrides)
+                for table in tables:
+                    assembler.add(table, str(path))
+                    del table  # Free it before the next one is read.
+    with _blaming(f"{sources[0]} and the other files" if len(sources) > 1 else sources[0]):
+        return assembler.finish()
+
+
+def _read(path: Path, reader: str, overrides: Overrides) -> Iterator[Table]:
+    return import_module(f"simulator.transitions.formats.{reader}").read(path, overrides)
+
+
+@contextmanager
+def _blaming(source: object) -> Iterator[None]:
+    """Put the file's name in front of whatever goes wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source}: its text is not UTF-8; save it again as UTF-8") from error
+    except MemoryError as error:
+        raise InputError(f"{source}: it does not fit in memory") from error
+
+
+def _files(source: Path) -> list[tuple[Path, str | None]]:
+    """The files behind a path, each with its reader where that is already known."""
+    if source.name == "main_data.hdf5" and source.with_name("metadata.json").is_file():
+        return [(source.parent, "minari")]
+    if not source.is_dir():
+        return [(source, None)]
+    if demos := sorted(path.name for path in source.iterdir() if path.suffix.lower() == ".demo"):
+        return [(source / name, None) for name in demos]
+    for folder in (source / "data", source):
+        if (folder / "metadata.json").is_file():
+            return [(folder, "minari")]
+    raise InputError("the folder holds neither .demo files nor a Minari dataset")
+
+
+def _reader(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise InputError("it is not a regular file")
+    with path.open("rb") as file:
+        start = file.read(4)
+    suffix = path.suffix.lower()
+    if not start:
+        raise InputError("the file is empty")
+    if start.startswith(_PICKLE_SIGNATURES) or suffix in (".pkl", ".pickle", ".pt", ".pth"):
+        raise InputError(f"it is a pickle, which is never loaded because it can run code. {_SAVE_AS_NPZ}")
+    if reader := _BY_SIGNATURE.get(start) or _BY_SUFFIX.get(suffix):
+        return reader
+    raise InputError(f"its format is unknown; transitions are read from {', '.join(_BY_SUFFIX)} and Minari folders")

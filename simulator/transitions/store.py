@@ -1,0 +1,157 @@
+"""Transitions in memory."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from simulator.contract.spaces import Spaces
+from simulator.errors import InputError, notices
+from simulator.transitions.arrays import Array, Column, Flags, Floats, LazyColumn, as_floats
+from simulator.transitions.episodes import mark_gaps
+from simulator.transitions.table import Table
+
+OPTIONAL_COLUMNS = ("reward", "done", "next_obs")
+"""What some learners do without."""
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transitions:
+    """Rows of (observation, action, reward, next observation), in the order in which they were recorded."""
+
+    spaces: Spaces
+    frames: tuple[Array, ...]
+    """Per sensor, every observation once: float32, or uint8 for byte images."""
+    obs_index: NDArray[np.int32]
+    next_index: NDArray[np.int32]
+    """Where each row's two observations lie in `frames`."""
+    action: Floats
+    reward: Floats
+    done: Flags
+    """The episode ended, for any reason."""
+    interrupted: Flags
+    """It ended at a time limit."""
+    last: Flags
+    """The next row does not follow this one."""
+    action_masks: Flags | None = None
+    next_action_masks: Flags | None = None
+    missing: frozenset[str] = frozenset()
+    """Those of reward, done and next_obs that were not needed and hold placeholders. They are never written."""
+    details: Mapping[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def from_columns(
+        cls,
+        columns: Mapping[str, ArrayLike],
+        spaces: Spaces | None = None,
+        *,
+        needs: Collection[str] = OPTIONAL_COLUMNS,
+    ) -> "Transitions":
+        """Copy arrays in, naming and checking them exactly as a file's columns."""
+        from simulator.transitions.assemble import Assembler
+
+        try:
+            arrays = {name: np.asarray(values) for name, values in columns.items()}
+        except ValueError as error:
+            raise InputError("the rows of a column must all have one shape") from error
+        assembler = Assembler(spaces, {}, needs)
+        assembler.add(Table("arrays", arrays))
+        return assembler.finish()
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} transitions in {self.spaces}>"
+
+    def take(self, column: str, rows: Rows) -> Floats:
+        """The graph input `column` for `rows` of any shape, as a new array."""
+        return self._takers[column](rows)
+
+    @cached_property
+    def _takers(self) -> dict[str, Callable[[Rows], Floats]]:
+        terminal = (self.done & ~self.interrupted).astype(np.float32)
+        takers: dict[str, Callable[[Rows], Floats]] = {
+            "action": partial(self.action.take, axis=0),
+            "reward": partial(self.reward[:, None].take, axis=0),
+            "done": partial(terminal[:, None].take, axis=0),
+            "action_masks": partial(_take_masks, self.action_masks, self.spaces.choices),
+            "next_action_masks": partial(_take_masks, self.next_action_masks, self.spaces.choices),
+        }
+        for sensor, frames in enumerate(self.frames):
+            takers[f"obs_{sensor}"] = partial(_take_frames, frames, self.obs_index)
+            takers[f"next_obs_{sensor}"] = partial(_take_frames, frames, self.next_index)
+        return takers
+
+    def trainable(self) -> "Transitions":
+        """These transitions without the rows whose action is outside its branch."""
+        keep = self._in_range()
+        if keep.all():
+            return self
+        branches = list(self.spaces.branches)
+        if not keep.any():
+            raise InputError(f"every row has an action outside its branch, whose sizes are {branches}")
+        notices.warning("left out %d rows whose action is outside its branch (sizes %s)", (~keep).sum(), branches)
+        kept = {name: values[keep] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, **kept | {"last": mark_gaps(self.last, keep)})
+
+    def _in_range(self) -> Flags:
+        choices = self.action[:, self.spaces.continuous :]
+        return ((choices >= 0) & (choices < self.spaces.branches)).all(axis=1)
+
+    def describe(self) -> dict[str, Any]:
+        """A summary that is ready for JSON."""
+        return {
+            **self.details,
+            "transitions": len(self),
+            "episodes": int(self.last.sum()),
+            "done": int(self.done.sum()),
+            "terminated": int((self.done & ~self.interrupted).sum()),
+            "interrupted": int(self.interrupted.sum()),
+            "reward_sum": float(self.reward.sum(dtype=np.float64)),
+            **msgspec.json.decode(msgspec.json.encode(self.spaces)),
+            "actions_out_of_range": int((~self._in_range()).sum()),
+            "missing": sorted(self.missing),
+        }
+
+    def columns(self) -> dict[str, Column]:
+        """What a file holds for each row. Observations are gathered only as they are read, and images stay bytes."""
+        columns: dict[str, Column] = {}
+        for role, index in (("obs", self.obs_index), ("next_obs", self.next_index)):
+            if role not in self.missing:
+                for sensor, frames in enumerate(self.frames):
+                    read = partial(_gather, frames, index)
+                    columns[f"{role}_{sensor}"] = LazyColumn((len(self), *frames.shape[1:]), frames.dtype, read)
+        absent = self.missing | ({"interrupted", "last"} if "done" in self.missing else set())
+        for name in ("action", "reward", "done", "interrupted", "last", "action_masks", "next_action_masks"):
+            if name not in absent and (values := getattr(self, name)) is not None:
+                columns[name] = values
+        return columns
+
+    def constants(self) -> dict[str, Array]:
+        """What a file holds once: the action space."""
+        spaces = self.spaces
+        constants = {"continuous": np.array(spaces.continuous), "branches": np.array(spaces.branches, np.int64)}
+        if spaces.action_names:
+            constants["action_names"] = np.array(msgspec.json.encode(spaces.action_names).decode())
+        return constants
+
+
+def _gather(frames: Array, index: Array, rows: slice) -> Array:
+    return frames.take(index[rows], axis=0)
+
+
+def _take_frames(frames: Array, index: Array, rows: Rows) -> Floats:
+    return as_floats(frames.take(index.take(rows), axis=0))
+
+
+def _take_masks(masks: Flags | None, choices: int, rows: Rows) -> Floats:
+    if masks is None:
+        return np.ones((*rows.shape, choices), np.float32)
+    return masks.take(rows, axis=0).astype(np.float32)
