@@ -98,8 +98,10 @@ class ActionReader:
         if graph := self._graph:
             fits = continuous in (None, graph.continuous) and branches in (None, graph.branches)
             if width != graph.action_width or not fits:
-                own = f"{width} per row" if continuous is None else show(continuous, branches or ())
-                own += f" and {width - continuous} discrete" if branches is None and continuous else ""
+                own = f"{width} per row"
+                if continuous is not None:
+                    unsized = branches is None and continuous < width
+                    own = f"{own}, {continuous} continuous" if unsized else show(continuous, branches or ())
                 raise InputError(
                     f"its actions ({own}) do not fit the graph's ({show(graph.continuous, graph.branches)})"
                 )

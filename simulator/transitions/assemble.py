@@ -55,7 +55,7 @@ class Assembler:
         keep = np.ones(fields.rows, np.bool_) if table.keep is None else table.keep
         if not has_next.all():
             if "next_obs" in self._needs:
-                self._left_out += np.count_nonzero(keep & ~has_next)
+                self._left_out += int(np.count_nonzero(keep & ~has_next))
                 keep = keep & has_next
             else:
                 self._missing.add("next_obs")
@@ -100,8 +100,9 @@ class Assembler:
         stored = fields.length("obs")
         if table.positions is None and (stored != count + 1 or "next_obs" in fields):
             stored = count
-        # A file that states its action space follows our conventions, whatever the sizes suggest.
-        channels_first = table.channels_first or ("branches" in fields and "continuous" in fields)
+        channels_first = table.channels_first
+        if channels_first is None:  # A file that states its action space as we do also lays out its images as we do.
+            channels_first = "branches" in fields and "continuous" in fields
         start = len(self._sensors)
         if start + stored + count >= 2 * limits.ROWS:
             raise InputError(f"the files have more than the limit of {limits.ROWS:,} rows")

@@ -1,5 +1,6 @@
 """How large a transitions file may be. Every limit is checked before the memory is taken."""
 
+from math import prod
 from pathlib import Path
 
 from simulator.errors import InputError
@@ -9,7 +10,7 @@ FILE_BYTES = 64 * 2**30
 """Of one file, on disk and decoded."""
 EXPANSION = 500
 """A file may decode to this many times its size, or to FREE_BYTES if that is more."""
-FREE_BYTES = 256 * MIB
+FREE_BYTES = 2**30
 RECORD_BYTES = 64 * MIB
 """Of a demo's record, a line of text, or one row of a column."""
 IMAGE_SIDE = 4096
@@ -32,6 +33,10 @@ class Budget:
             raise InputError(f"the file is larger than the limit of {FILE_BYTES // 2**30} GiB")
         self._limit = min(FILE_BYTES, max(FREE_BYTES, EXPANSION * self._size))
         self._claimed = 0
+
+    def claim_array(self, shape: tuple[int, ...], itemsize: int) -> None:
+        """All but byte images become float32."""
+        self.claim(prod(shape) * (itemsize if len(shape) > 2 else max(itemsize, 4)))
 
     def claim(self, size: int) -> None:
         self._claimed += size

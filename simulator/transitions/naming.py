@@ -84,11 +84,11 @@ def assign(names: Iterable[str], overrides: Overrides) -> Roles:
     return _assign(tuple(names), tuple(overrides.items()))
 
 
-def is_header(names: Iterable[str], overrides: Overrides) -> bool:
-    """Whether a line of text names at least two columns that have a role."""
+def count_known(names: Iterable[str], overrides: Overrides) -> int:
+    """How many of these could be columns that have a role."""
     chosen = {parse(name).stem for choice in overrides.values() for name in choice.split(",")}
     known = {*_ROLE_OF, *_SUPERVISED["obs"], *_SUPERVISED["action"], "x", "y", *chosen} - {""}
-    return sum(parse(name).stem in known for name in names if len(name) <= limits.NAME_LENGTH) >= 2
+    return sum(parse(name).stem in known for name in names)
 
 
 def missing_column(role: str, names: Iterable[str], why: str = "") -> InputError:
@@ -137,6 +137,9 @@ def _choose(names: list[Name], overrides: tuple[tuple[str, str], ...]) -> Roles:
         if wanted.numbers:  # The role says which sensor this is.
             picked = [name._replace(numbers=(wanted.numbers[0], 0)) for name in picked]
         chosen.setdefault(role, []).extend(picked)
+    texts = [name.text for group in chosen.values() for name in group]
+    if len(set(texts)) < len(texts):
+        raise InputError("--column names the same column twice")
     for role, group in chosen.items():
         if len(group) > 1 and role not in _WIDE_ROLES:
             raise InputError(f"--column {role} must name one column, not {listing(name.text for name in group)}")
@@ -156,9 +159,9 @@ def _pick(role: str, text: str, names: list[Name]) -> list[Name]:
 def _in_order(role: str, group: list[Name]) -> list[Name]:
     group = sorted(group, key=lambda name: (re.sub(r"\d+", "", name.key), name.numbers))
     for one, other in pairwise(group):
-        alike = one.stem == other.stem and ((one.key and other.key) or len(one.numbers) == len(other.numbers))
-        if not alike or one[:3] == other[:3]:
+        distinct = (one.key and one.key != other.key) or other.numbers[: len(one.numbers)] != one.numbers
+        if one.stem != other.stem or bool(one.key) != bool(other.key) or not distinct:
             raise InputError(f"both {one.text!r} and {other.text!r} could be {role}; choose with --column {role}=NAME")
-        if not one.key and one.numbers[:-1] == other.numbers[:-1] and other.numbers[-1] != one.numbers[-1] + 1:
+        if not one.key and one.numbers[:-1] == other.numbers[:-1] and other.numbers[-1] > one.numbers[-1] + 1:
             raise InputError(f"a column is missing between {one.text!r} and {other.text!r}")
     return group

@@ -48,7 +48,9 @@ class SensorStore:
             self.frames = [Frames(sensor.shape[1:], sensor.dtype) for sensor in sensors]
         self._check_shapes(sensors, "its sensors ({}) differ from those before it ({})")
         for index, (column, sensor) in enumerate(zip(columns, sensors, strict=True)):
-            adopt = isinstance(column, Frames) and column.shape == sensor.shape and not len(self.frames[index])
+            # A reader's own stack that needs no change is taken over rather than copied.
+            adopt = (column.shape, column.dtype) == (sensor.shape, sensor.dtype)
+            adopt = adopt and isinstance(column, Frames) and not len(self.frames[index])
             for rows in blocks(sensor.shape[0], row_bytes(sensor)):
                 block = sensor[rows]  # Reading it also checks it.
                 if not adopt:
@@ -114,6 +116,8 @@ class SensorStore:
             self._notify(f"took the {show([stored])} images for height x width x channels")
         elif wanted and _same_values(stored, wanted):
             shape = wanted
+        elif len(stored) == 2 and stored[0] == 1 and not channels_first:  # A vector that was saved as a batch of one.
+            shape = stored[1:]
         elif is_bytes and len(stored) == 2 and min(stored) >= _SMALLEST_GREY_IMAGE:
             shape = (1, *stored)
             self._notify(f"took the {show([stored])} bytes for grey images")

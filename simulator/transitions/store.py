@@ -78,9 +78,9 @@ class Transitions:
     def _takers(self) -> dict[str, Callable[[Rows], Floats]]:
         terminal = (self.done & ~self.interrupted).astype(np.float32)
         takers: dict[str, Callable[[Rows], Floats]] = {
-            "action": partial(self.action.take, axis=0),
-            "reward": partial(self.reward[:, None].take, axis=0),
-            "done": partial(terminal[:, None].take, axis=0),
+            "action": partial(_take_values, self.action),
+            "reward": partial(_take_values, self.reward[:, None]),
+            "done": partial(_take_values, terminal[:, None]),
             "action_masks": partial(_take_masks, self.action_masks, self.spaces.choices),
             "next_action_masks": partial(_take_masks, self.next_action_masks, self.spaces.choices),
         }
@@ -98,12 +98,13 @@ class Transitions:
         if not keep.any():
             raise InputError(f"every row has an action outside its branch, whose sizes are {branches}")
         notices.warning("left out %d rows whose action is outside its branch (sizes %s)", (~keep).sum(), branches)
-        kept = {name: values[keep] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
-        return replace(self, **kept | {"last": mark_gaps(self.last, keep)})
+        kept: dict[str, Any] = {name: rows[keep] for name, rows in vars(self).items() if isinstance(rows, np.ndarray)}
+        kept["last"] = mark_gaps(self.last, keep)
+        return replace(self, **kept)
 
     def _in_range(self) -> Flags:
         choices = self.action[:, self.spaces.continuous :]
-        return ((choices >= 0) & (choices < self.spaces.branches)).all(axis=1)
+        return np.logical_and.reduce((choices >= 0) & (choices < self.spaces.branches), axis=1)
 
     def describe(self) -> dict[str, Any]:
         """A summary that is ready for JSON."""
@@ -145,6 +146,10 @@ class Transitions:
 
 def _gather(frames: Array, index: Array, rows: slice) -> Array:
     return frames.take(index[rows], axis=0)
+
+
+def _take_values(values: Floats, rows: Rows) -> Floats:
+    return values.take(rows, axis=0)
 
 
 def _take_frames(frames: Array, index: Array, rows: Rows) -> Floats:

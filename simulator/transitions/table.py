@@ -21,8 +21,8 @@ class Table:
     """Rows whose stored next observation is not the real one."""
     keep: Flags | None = None
     """False for padding."""
-    channels_first: bool = False
-    """Images are known to be CHW."""
+    channels_first: bool | None = None
+    """Whether images are sure to be CHW. None leaves it to the columns."""
     details: Mapping[str, object] = field(default_factory=dict)
     """For `inspect`."""
     notices: list[str] = field(default_factory=list)

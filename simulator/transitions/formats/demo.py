@@ -61,7 +61,8 @@ class _Records:
     def add(self, encoded: bytes) -> None:
         first = not self._ids
         if first:
-            self._legacy = any(field.field_number > 2 for field in UnknownFieldSet(Opaque.FromString(encoded)))
+            top_level: Any = UnknownFieldSet(Opaque.FromString(encoded))
+            self._legacy = any(field.field_number > 2 for field in top_level)
         if self._legacy:
             info = Info.FromString(encoded)
             observations, action = self._legacy_observations(info), list(info.stored_actions)

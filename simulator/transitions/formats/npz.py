@@ -35,12 +35,11 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
             columns: dict[str, Column] = dict.fromkeys(members, np.empty(0))
             for name, info in members.items():
                 if name in used:
-                    budget.claim(info.file_size)
-                    columns[name] = _column(name, opened.enter_context(archive.open(info)), info)
+                    columns[name] = _column(name, opened.enter_context(archive.open(info)), info, budget)
         yield _imitation(columns) if columns.keys() >= _IMITATION else Table("npz", columns)
 
 
-def _column(name: str, member: IO[bytes], info: ZipInfo) -> Column:
+def _column(name: str, member: IO[bytes], info: ZipInfo, budget: Budget) -> Column:
     """Read an array's rows straight from the archive; `numpy.load` would trust its header and hold all of it."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
     shape, fortran_order, dtype = read_header(member)
@@ -49,6 +48,8 @@ def _column(name: str, member: IO[bytes], info: ZipInfo) -> Column:
     start, size = member.tell(), prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or start + size != info.file_size:
         raise InputError(f"{name} claims the shape {list(shape)}, but holds {info.file_size - start:,} bytes")
+
+    budget.claim_array(shape, dtype.itemsize)
 
     @cache
     def whole() -> Array:
@@ -67,19 +68,27 @@ def _column(name: str, member: IO[bytes], info: ZipInfo) -> Column:
 
 def _imitation(columns: dict[str, Column]) -> Table:
     """Episodes lie end to end, split at `indices`, and each has one more observation than actions."""
-    if any(not columns[name].shape for name in _IMITATION):
+    if any(not columns[name].shape or not row_bytes(columns[name]) for name in _IMITATION):
         raise InputError("obs, acts, indices and terminal must all be arrays")
     count, splits = columns["acts"].shape[0], columns.pop("indices")[:].reshape(-1)
     terminal = flags(columns.pop("terminal")[:].reshape(-1), "terminal")
-    if splits.dtype.kind not in "iuf" or not row_bytes(columns["acts"]):
-        raise InputError("indices and acts must hold numbers")
-    lengths = np.diff(splits.astype(np.int64), prepend=0, append=count)
+    if splits.dtype.kind not in "iuf":
+        raise InputError("indices does not hold numbers")
+    lengths: Array = np.diff(splits.astype(np.int64), prepend=0, append=count)
     if lengths.min() < 1 or len(terminal) != len(lengths) or columns["obs"].shape[0] != count + len(lengths):
         raise InputError("indices does not split obs and acts into episodes")
     episode = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     done = np.append(episode[1:] != episode[:-1], True)
-    columns |= {"done": done, "terminated": done & terminal[episode]}
-    return Table("imitation npz", columns, positions=np.arange(count, dtype=np.int32) + episode)
+    # imitation calls a time limit terminal too. Only an episode shorter than the longest cannot have met one.
+    doubtful = terminal & (lengths == lengths.max())
+    columns |= {"done": done, "terminated": done & (terminal & ~doubtful)[episode]}
+    table = Table("imitation npz", columns, positions=np.arange(count, dtype=np.int32) + episode)
+    if doubtful.any():
+        table.notices.append(
+            f"this format does not mark time limits; took the {doubtful.sum():,} longest episodes, "
+            f"of {lengths.max():,} steps, to end at one"
+        )
+    return table
 
 
 def write(transitions: Transitions, file: BinaryIO) -> None:

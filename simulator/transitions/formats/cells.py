@@ -1,0 +1,152 @@
+"""Columns that are gathered from the cells of a table, a batch of rows at a time."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from simulator.errors import InputError
+from simulator.transitions import limits, naming
+from simulator.transitions.arrays import Array, Column, Frames, LazyColumn, Stack, finite
+from simulator.transitions.formats import numbers
+from simulator.transitions.table import Overrides, Table
+
+Place = Callable[[int], str]
+"""Says where a row of the batch is, such as `row 3 (line 5)`."""
+
+
+class Sheet:
+    """The columns of a table that have a role. The others are never parsed, so they may hold anything."""
+
+    def __init__(self, names: Iterable[str], overrides: Overrides, expects_commas: bool = False) -> None:
+        self._names = list(names)
+        self._notation = numbers.Notation(expects_commas)
+        roles = naming.assign(self._names, overrides)
+        self.cells = {name.text: Cells(name.text, role, self._notation) for role in roles for name in roles[role]}
+        if "obs" not in roles:
+            raise naming.missing_column("obs", self._names)
+
+    def table(self, kind: str, constants: dict[str, Array] | None = None) -> Table:
+        if doubt := self._notation.doubt():
+            raise InputError(doubt)
+        columns: dict[str, Column] = dict.fromkeys(self._names, np.empty(0))
+        for name, cells in self.cells.items():
+            if (column := cells.column()) is not None:
+                columns[name] = column
+            elif cells.role in naming.SPACE_ROLES:
+                del columns[name]
+        return Table(kind, {**(constants or {}), **columns})
+
+
+class Cells:
+    def __init__(self, name: str, role: str, notation: numbers.Notation) -> None:
+        self.name = name
+        self.role = role
+        self._notation = notation
+        self._stack: Stack | None = None
+        self._codes: dict[str, int] = {}
+        """The distinct cells of a column of text. The stack then holds these numbers."""
+
+    def add_numbers(self, values: Array, place: Place) -> None:
+        if self.role in naming.SPACE_ROLES or self._codes:
+            self.add_texts([str(value) for value in values.tolist()], place)
+        elif self.role in naming.ID_ROLES or values.dtype in (np.uint8, np.bool_):
+            self._append(values, place)
+        else:
+            self._append(finite(values, self.name, len(self._stack or ())), place)
+
+    def add_values(self, values: list[Any], place: Place) -> None:
+        """Python numbers, text and lists of them."""
+        with suppress(ValueError, TypeError, OverflowError):
+            if not any(isinstance(value, str) for value in values):
+                array = np.array(values, None if self.role in naming.ID_ROLES else np.float64)
+                if array.dtype.kind in "biuf" and np.isfinite(array).all():
+                    return self.add_numbers(array, place)
+        return self.add_texts(["" if value is None else str(value) for value in values], place)
+
+    def add_texts(self, cells: list[str], place: Place) -> None:
+        if self.role in naming.SPACE_ROLES:
+            self._codes.update(dict.fromkeys((cell.strip() for cell in cells if cell.strip()), 0))
+            if len(self._codes) > 1:
+                raise InputError(f"{self.name} must be the same in every row that has it")
+        elif self.role in naming.ID_ROLES or self._holds_names(cells[0]):
+            self._add_names([cell.strip() for cell in cells], place)
+        else:
+            self.add_numbers(self._parse(cells, place), place)
+
+    def column(self) -> Column | None:
+        stack = self._stack
+        if self.role in naming.SPACE_ROLES:
+            return self._constant()
+        if stack is None or not self._codes or self.role in naming.ID_ROLES:
+            return stack
+        names = np.array(list(self._codes))
+        return LazyColumn(stack.shape, names.dtype, lambda rows: names[stack[rows]])
+
+    def _constant(self) -> Array | None:
+        for text in self._codes:
+            try:
+                return np.array(text) if self.role == "action_names" else numbers.array(text)
+            except ValueError as error:
+                raise InputError(f"{self.name} {error}") from error
+        return None
+
+    def _holds_names(self, first: str) -> bool:
+        return bool(self._codes) if self._stack else self.role in naming.ACTION_ROLES and _is_name(first)
+
+    def _add_names(self, cells: list[str], place: Place) -> None:
+        if self.role not in naming.ID_ROLES:
+            for cell in dict.fromkeys(cells):
+                if cell not in self._codes and not (_is_name(cell) and len(cell) <= limits.NAME_LENGTH):
+                    fault = f"is {cell[:40]!r} among names of actions" if cell else "is empty"
+                    raise InputError(f"{self.name} {fault} in {place(cells.index(cell))}")
+        self._append(np.array([self._codes.setdefault(cell, len(self._codes)) for cell in cells], np.int32), place)
+
+    def _parse(self, cells: list[str], place: Place) -> Array:
+        with suppress(ValueError):
+            if cells[0].startswith("["):
+                return numbers.flat_vectors(cells)
+            values = np.array(cells, np.float64)
+            self._notation.saw_points(cells, self.name)
+            return values
+        parsed: dict[str, Array | float] = {}  # Flags repeat a few words.
+        shape = self._stack.row_shape if self._stack else None
+        for row, cell in enumerate(cells):
+            if cell not in parsed:
+                try:
+                    value = parsed[cell] = self._parse_cell(cell)
+                except ValueError as error:
+                    raise InputError(f"{self.name} in {place(row)} {error}") from error
+                found = () if isinstance(value, float) else value.shape
+                shape = found if shape is None else shape
+                self._check_shape(found, shape, place, row)
+        return np.array([parsed[cell] for cell in cells])
+
+    def _parse_cell(self, cell: str) -> Array | float:
+        if cell.strip().casefold() in numbers.BLANK:
+            raise ValueError("is empty")
+        return numbers.array(cell) if numbers.is_array(cell) else self._notation.number(cell, self.name)
+
+    def _append(self, values: Array, place: Place) -> None:
+        if self._stack is None:
+            kind = Frames if self.role == "obs" else Stack
+            self._stack = kind(values.shape[1:], values.dtype)
+        self._check_shape(values.shape[1:], self._stack.row_shape, place, 0)
+        self._stack.append(values)
+
+    def _check_shape(self, found: tuple[int, ...], expected: tuple[int, ...], place: Place, row: int) -> None:
+        if found != expected:
+            raise InputError(f"{self.name} in {place(row)} has the shape {list(found)}, not {list(expected)} as before")
+
+
+def _is_name(cell: str) -> bool:
+    if cell.strip().casefold() in numbers.BLANK | {"true", "false"}:
+        return False
+    if cell.strip().casefold() in numbers.TRUTH:  # Such as N for north.
+        return True
+    try:
+        numbers.array(cell) if numbers.is_array(cell) else numbers.Notation().number(cell, "")
+    except ValueError:
+        return not cell.lstrip().startswith(("[", "array(", "tensor("))
+    return False
