@@ -1,0 +1,146 @@
+using System;
+using System.Collections.Generic;
+using System.Diagnostics;
+using System.Linq;
+using System.Numerics;
+using System.Runtime.CompilerServices;
+using Gradpack.Kernels;
+#if NET
+using System.Runtime.Intrinsics;
+using System.Runtime.Intrinsics.Arm;
+using System.Runtime.Intrinsics.X86;
+#endif
+
+namespace Gradpack
+{
+    /// <summary>The engine's inner loops, compiled for one instruction set.</summary>
+    public abstract unsafe class KernelSet
+    {
+        private static KernelSet? fastest;
+
+        private readonly ElementKernel?[] elementKernels = new ElementKernel?[(int)Op.Cos + 1];
+        private readonly Func<Op, ElementKernel?> find;
+        private readonly KernelSet? narrower;
+
+        private KernelSet(string name, int width, Func<Op, ElementKernel?> find, KernelSet? narrower)
+        {
+            Name = name;
+            Width = width;
+            this.find = find;
+            this.narrower = narrower;
+        }
+
+        /// <summary>The sets that this device can run, widest first. The last is <c>scalar</c>.</summary>
+        public static IReadOnlyList<KernelSet> Supported { get; } = Detect();
+
+        public static KernelSet Fastest => fastest ??= Choose();
+
+        public string Name { get; }
+
+        internal int Width { get; }
+
+        /// <summary>Whether no value is NaN or infinite.</summary>
+        [MethodImpl(Jit.Hot)]
+        public bool AllFinite(ReadOnlySpan<float> values)
+        {
+            fixed (float* start = values)
+            {
+                // Zero times a value is zero if the value is finite, and otherwise NaN.
+                return Sum(start, values.Length, 0) == 0;
+            }
+        }
+
+        /// <summary>The widest kernel for a function that rows of the given length can fill.</summary>
+        internal ElementKernel Kernel(Op op, int columns)
+        {
+            if (elementKernels[(int)op] == null && find(op) is ElementKernel found)
+            {
+                found.Narrower = narrower?.Kernel(op, int.MaxValue);
+                elementKernels[(int)op] = found;
+            }
+            return elementKernels[(int)op] is ElementKernel kernel && Width <= columns ? kernel : narrower!.Kernel(op, columns);
+        }
+
+        internal abstract void MultiplyOuter(in Product product);
+
+        internal abstract void MultiplyDot(in Product product);
+
+        internal abstract void Copy(in Matrix source, in Matrix target, int rows, int columns);
+
+        internal abstract void Gather(float* source, int[] offsets, int length, float* target);
+
+        internal abstract float Sum(float* values, int count, float factor);
+
+        private static KernelSet[] Detect()
+        {
+            // A tile of the matrix product takes as many of the 16 or 32 vector registers as it can.
+            KernelSet scalar = new Compiled<float, Scalar>("scalar", ScalarFunctions.Find, null, 4, 2);
+            var sets = new Stack<KernelSet>();
+            sets.Push(scalar);
+            sets.Push(new Compiled<Vector4, Simd4>("vector4", Arithmetic<Vector4, Simd4>.Find, scalar, 4, 2));
+#if NET
+            if (AdvSimd.Arm64.IsSupported || Sse2.IsSupported)
+            {
+                (string name, int tileVectors) = Sse2.IsSupported ? ("sse", 2) : ("neon", 4);
+                sets.Push(new Compiled<Vector128<float>, Simd128>(name, Transcendentals<Vector128<float>, Simd128>.Find, scalar, 6, tileVectors));
+            }
+            if (Avx2.IsSupported && Fma.IsSupported)
+            {
+                sets.Push(new Compiled<Vector256<float>, Simd256>("avx2", Transcendentals<Vector256<float>, Simd256>.Find, scalar, 6, 2));
+            }
+            if (Avx512F.IsSupported && Avx512DQ.IsSupported)
+            {
+                sets.Push(new Compiled<Vector512<float>, Simd512>("avx512", Transcendentals<Vector512<float>, Simd512>.Find, sets.Peek(), 6, 4));
+            }
+#endif
+            return sets.ToArray();
+        }
+
+        // Where a runtime does not accelerate Vector4 it is slower than scalar code, and only timing can tell.
+        private static KernelSet Choose() => Supported.Count > 2 ? Supported[0] : Supported.OrderBy(set => set.TimeSum()).First();
+
+        private long TimeSum()
+        {
+            var values = new float[16384];
+            long best = long.MaxValue;
+            for (int attempt = 0; attempt < 8; attempt++)
+            {
+                long start = Stopwatch.GetTimestamp();
+                AllFinite(values);
+                best = Math.Min(best, Stopwatch.GetTimestamp() - start);
+            }
+            return best;
+        }
+
+        private sealed class Compiled<V, S> : KernelSet
+            where V : unmanaged
+            where S : struct, ISimd<V>
+        {
+            private readonly int tileRows, tileVectors;
+
+            public Compiled(string name, Func<Op, ElementKernel?> find, KernelSet? narrower, int tileRows, int tileVectors)
+                : base(name, default(S).Width, find, narrower)
+            {
+                this.tileRows = tileRows;
+                this.tileVectors = tileVectors;
+            }
+
+            [MethodImpl(Jit.Hot)]
+            internal override void MultiplyOuter(in Product product) => OuterProducts<V, S>.Multiply(product, tileRows, tileVectors);
+
+            [MethodImpl(Jit.Hot)]
+            internal override void MultiplyDot(in Product product) => DotProducts<V, S>.Multiply(product, tileVectors);
+
+            [MethodImpl(Jit.Hot)]
+            internal override void Copy(in Matrix source, in Matrix target, int rows, int columns) =>
+                BlockKernels<V, S>.Copy(source, target, rows, columns);
+
+            [MethodImpl(Jit.Hot)]
+            internal override void Gather(float* source, int[] offsets, int length, float* target) =>
+                BlockKernels<V, S>.Gather(source, offsets, length, target);
+
+            [MethodImpl(Jit.Hot)]
+            internal override float Sum(float* values, int count, float factor) => BlockKernels<V, S>.Sum(values, count, factor);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+using System;
+using System.Numerics;
+using System.Runtime.CompilerServices;
+
+namespace Gradpack.Kernels
+{
+    /// <summary>One float at a time.</summary>
+    internal readonly unsafe struct Scalar : ISelect<float>
+    {
+        public int Width => 1;
+
+        public int SquareSize => 4;
+
+        [MethodImpl(Jit.Inline)] public float Load(float* source) => *source;
+
+        [MethodImpl(Jit.Inline)] public void Store(float* target, float value) => *target = value;
+
+        [MethodImpl(Jit.Inline)] public float Splat(float value) => value;
+
+        [MethodImpl(Jit.Inline)] public float Add(float a, float b) => a + b;
+
+        [MethodImpl(Jit.Inline)] public float Sub(float a, float b) => a - b;
+
+        [MethodImpl(Jit.Inline)] public float Mul(float a, float b) => a * b;
+
+        [MethodImpl(Jit.Inline)] public float Div(float a, float b) => a / b;
+
+        [MethodImpl(Jit.Inline)] public float MulAdd(float a, float b, float c) => a * b + c;
+
+        [MethodImpl(Jit.Inline)] public float Sqrt(float a) => MathF.Sqrt(a);
+
+        [MethodImpl(Jit.Inline)] public float Sum(float a) => a;
+
+        [MethodImpl(Jit.Inline)] public float Abs(float a) => MathF.Abs(a);
+
+        [MethodImpl(Jit.Inline)] public float IfLess(float a, float b, float then, float otherwise) => Pick(a < b ? 1 : 0, then, otherwise);
+
+        [MethodImpl(Jit.Inline)] public float IfEqual(float a, float b, float then, float otherwise) => Pick(a == b ? 1 : 0, then, otherwise);
+
+        [MethodImpl(Jit.Inline)]
+        public void TransposeSquare(float* source, long sourceStride, float* target, long targetStride)
+        {
+            for (int i = 0; i < 4; i++, source++, target += targetStride)
+            {
+                target[0] = source[0];
+                target[1] = source[sourceStride];
+                target[2] = source[2 * sourceStride];
+                target[3] = source[3 * sourceStride];
+            }
+        }
+
+        // Indexing avoids a branch, which a ReLU would mispredict half the time.
+        [MethodImpl(Jit.Inline)]
+        private static float Pick(int index, float ifOne, float ifZero)
+        {
+            Pair pair;
+            pair.First = ifZero;
+            pair.Second = ifOne;
+            return (&pair.First)[index];
+        }
+
+        private struct Pair
+        {
+            public float First, Second;
+        }
+    }
+
+    /// <summary><see cref="Vector4"/>, the one vector type in .NET Standard that Mono accelerates.</summary>
+    internal readonly unsafe struct Simd4 : ISimd<Vector4>
+    {
+        public int Width => 4;
+
+        public int SquareSize => 4;
+
+        [MethodImpl(Jit.Inline)] public Vector4 Load(float* source) => *(Vector4*)source;
+
+        [MethodImpl(Jit.Inline)] public void Store(float* target, Vector4 value) => *(Vector4*)target = value;
+
+        [MethodImpl(Jit.Inline)] public Vector4 Splat(float value) => new Vector4(value);
+
+        [MethodImpl(Jit.Inline)] public Vector4 Add(Vector4 a, Vector4 b) => a + b;
+
+        [MethodImpl(Jit.Inline)] public Vector4 Sub(Vector4 a, Vector4 b) => a - b;
+
+        [MethodImpl(Jit.Inline)] public Vector4 Mul(Vector4 a, Vector4 b) => a * b;
+
+        [MethodImpl(Jit.Inline)] public Vector4 Div(Vector4 a, Vector4 b) => a / b;
+
+        [MethodImpl(Jit.Inline)] public Vector4 MulAdd(Vector4 a, Vector4 b, Vector4 c) => a * b + c;
+
+        [MethodImpl(Jit.Inline)] public Vector4 Sqrt(Vector4 a) => Vector4.SquareRoot(a);
+
+        [MethodImpl(Jit.Inline)] public float Sum(Vector4 a) => a.X + a.Y + (a.Z + a.W);
+
+        [MethodImpl(Jit.Inline)]
+        public void TransposeSquare(float* source, long sourceStride, float* target, long targetStride) =>
+            default(Scalar).TransposeSquare(source, sourceStride, target, targetStride);
+    }
+}

@@ -1,0 +1,22 @@
+namespace Gradpack.Kernels
+{
+    /// <summary>C = A B, where C has <see cref="Rows"/> by <see cref="Columns"/> sums of <see cref="Depth"/> terms.</summary>
+    internal unsafe struct Product
+    {
+        /// <summary>The depth of the slice of B that is multiplied at a time. It should stay in the nearest cache.</summary>
+        public const int PanelDepth = 128;
+
+        /// <summary>Floats of working memory: a panel of B, and a band of C as wide.</summary>
+        public const int WorkspaceLength = (PanelDepth + BandRows) * MaxPanelWidth;
+
+        public const int BandRows = 192, MaxPanelWidth = 64;
+
+        public Matrix A, B, C;
+        public int Rows, Columns, Depth;
+
+        /// <summary>Whether a tile adds to C, as it does for every panel but the first.</summary>
+        public bool Accumulate;
+
+        public float* Workspace;
+    }
+}

@@ -1,0 +1,109 @@
+using System.Runtime.CompilerServices;
+
+namespace Gradpack.Kernels
+{
+    /// <summary>Vectorised exp, log, tanh and sigmoid, right to a few units in the last place.</summary>
+    internal static class Transcendentals<V, S>
+        where V : unmanaged
+        where S : struct, IBits<V>
+    {
+        // ln 2 in two parts. The first is short enough that its product with an exponent is exact.
+        private const float Ln2High = 355f / 512, Ln2Low = (float)(0.6931471805599453 - 355.0 / 512);
+
+        // Adding this rounds a small number to an integer, which is then the low bits of the sum.
+        private const float Rounder = 3 << 22;
+
+        public static ElementKernel? Find(Op op) => op switch
+        {
+            Op.Exp => new ElementKernel<V, S, Exp, One>(),
+            Op.Log => new ElementKernel<V, S, Log, One>(),
+            Op.Tanh => new ElementKernel<V, S, Tanh, One>(),
+            Op.Sigmoid => new ElementKernel<V, S, Sigmoid, One>(),
+            _ => Choices<V, S>.Find(op),
+        };
+
+        /// <summary>Writes x as n ln 2 + r, and returns exp(r) - 1 by its Taylor series.</summary>
+        [MethodImpl(Jit.Inline)]
+        private static V Reduce(V x, out V n)
+        {
+            S s = default;
+            n = s.Sub(s.MulAdd(x, s.Splat(1.442695f), s.Splat(Rounder)), s.Splat(Rounder));
+            V r = s.MulAdd(n, s.Splat(-Ln2Low), s.MulAdd(n, s.Splat(-Ln2High), x));
+            V series = s.MulAdd(r, s.Splat(1f / 5040), s.Splat(1f / 720));
+            series = s.MulAdd(r, series, s.Splat(1f / 120));
+            series = s.MulAdd(r, series, s.Splat(1f / 24));
+            series = s.MulAdd(r, series, s.Splat(1f / 6));
+            series = s.MulAdd(r, series, s.Splat(1f / 2));
+            return s.MulAdd(s.Mul(r, r), series, r);
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static V PowerOfTwo(V n) => default(S).IntoExponent(default(S).Add(n, default(S).Splat(Rounder + 127)));
+
+        private struct Exp : IFunction<V>
+        {
+            [MethodImpl(Jit.Inline)]
+            public V Apply(V a, V b, V c)
+            {
+                S s = default;
+                V lowest = s.Splat(-105), highest = s.Splat(89);
+                V fraction = Reduce(s.IfLess(a, lowest, lowest, s.IfLess(highest, a, highest, a)), out V n);
+                // 2^n is applied in two halves, so that the result can overflow or become denormal.
+                V half = s.Sub(s.MulAdd(n, s.Splat(0.5f), s.Splat(Rounder)), s.Splat(Rounder));
+                V scale = PowerOfTwo(half);
+                return s.Mul(s.MulAdd(fraction, scale, scale), PowerOfTwo(s.Sub(n, half)));
+            }
+        }
+
+        private struct Sigmoid : IFunction<V>
+        {
+            [MethodImpl(Jit.Inline)]
+            public V Apply(V a, V b, V c)
+            {
+                S s = default;
+                V one = s.Splat(1);
+                return s.Div(one, s.Add(one, default(Exp).Apply(s.Sub(default, a), b, c)));
+            }
+        }
+
+        /// <summary>e / (e + 2) with e = exp(2x) - 1, which keeps its precision near zero.</summary>
+        private struct Tanh : IFunction<V>
+        {
+            [MethodImpl(Jit.Inline)]
+            public V Apply(V a, V b, V c)
+            {
+                S s = default;
+                V saturated = s.Splat(20), doubled = s.Abs(s.Add(a, a));
+                V fraction = Reduce(s.IfLess(saturated, doubled, saturated, doubled), out V n);
+                V scale = PowerOfTwo(n);
+                V e = s.MulAdd(fraction, scale, s.Sub(scale, s.Splat(1)));
+                V magnitude = s.Div(e, s.Add(e, s.Splat(2)));
+                return s.IfLess(a, default, s.Sub(default, magnitude), magnitude);
+            }
+        }
+
+        /// <summary>Writes x as 2^n m with m near 1; then log m = 2 atanh((m - 1) / (m + 1)).</summary>
+        private struct Log : IFunction<V>
+        {
+            [MethodImpl(Jit.Inline)]
+            public V Apply(V a, V b, V c)
+            {
+                S s = default;
+                V one = s.Splat(1), rounder = s.Splat(Rounder), infinity = s.Splat(float.PositiveInfinity);
+                V boost = s.IfLess(a, s.Splat(1e-30f), s.Splat(24), default); // makes denormals normal
+                V x = s.Mul(a, PowerOfTwo(boost));
+                V exponent = s.FromExponent(s.SubBits(x, s.Splat(0.70710677f)));
+                V m = s.SubBits(x, s.IntoExponent(exponent));
+                V n = s.Sub(s.Sub(s.AddBits(exponent, rounder), rounder), boost);
+                V t = s.Div(s.Sub(m, one), s.Add(m, one)), square = s.Mul(t, t);
+                V series = s.MulAdd(square, s.Splat(2f / 9), s.Splat(2f / 7));
+                series = s.MulAdd(square, series, s.Splat(2f / 5));
+                series = s.MulAdd(square, series, s.Splat(2f / 3));
+                V logM = s.MulAdd(s.Mul(t, square), series, s.Add(t, t));
+                V log = s.MulAdd(n, s.Splat(Ln2High), s.MulAdd(n, s.Splat(Ln2Low), logM));
+                V outside = s.IfEqual(a, default, s.Splat(float.NegativeInfinity), s.Splat(float.NaN));
+                return s.IfLess(default, a, s.IfEqual(a, infinity, infinity, log), outside);
+            }
+        }
+    }
+}

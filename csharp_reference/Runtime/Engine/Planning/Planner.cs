@@ -1,0 +1,96 @@
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using Gradpack.Onnx;
+using Gradpack.Steps;
+
+namespace Gradpack.Planning
+{
+    /// <summary>Turns the part of a graph that some outputs need into a plan: lower, fuse, chain, then lay out memory.</summary>
+    internal sealed class Planner
+    {
+        private readonly Graph graph;
+        private readonly StepBuilder builder = new StepBuilder();
+        private readonly Dictionary<string, View> values = new Dictionary<string, View>();
+        private readonly List<Port> ports = new List<Port>();
+
+        private Planner(Graph graph) => this.graph = graph;
+
+        public static IPlan Prepare(Graph graph, KernelSet kernels, IReadOnlyList<string> outputs, Func<string, int> rows)
+        {
+            if (outputs.FirstOrDefault(name => !graph.Outputs.Contains(name)) is string unknown)
+            {
+                throw new GraphException($"the graph has no output '{unknown}'");
+            }
+            try
+            {
+                var planner = new Planner(graph);
+                planner.Lower(outputs, rows);
+                List<Step> steps = Chaining.Apply(Fusion.Apply(planner.builder.Steps));
+                (float[] scratch, float[] constants) = MemoryLayout.Apply(steps);
+                steps.ForEach(step => step.Link(kernels));
+                return new ManagedPlan(planner.ports.ToArray(), outputs.Count, steps.ToArray(), scratch, constants);
+            }
+            catch (OutOfMemoryException error)
+            {
+                throw new GraphException("there is not enough memory for this graph at this size", error);
+            }
+        }
+
+        private void Lower(IReadOnlyList<string> outputs, Func<string, int> rows)
+        {
+            var needed = new HashSet<string>(outputs);
+            var nodes = new Stack<Node>();
+            foreach (Node node in Enumerable.Reverse(graph.Nodes).Where(node => node.Outputs.Exists(needed.Contains)))
+            {
+                nodes.Push(node);
+                needed.UnionWith(node.Inputs);
+            }
+            foreach (GraphInput input in graph.Inputs.Where(input => needed.Contains(input.Name)))
+            {
+                values[input.Name] = AddPort(input.Name, input.Resolve(rows));
+            }
+            foreach (Node node in nodes)
+            {
+                Lower(node);
+            }
+            foreach (string name in outputs)
+            {
+                View value = LookUp(name);
+                builder.Assign(AddPort(name, value.Shape), value);
+            }
+        }
+
+        private void Lower(Node node)
+        {
+            try
+            {
+                View[] results = Operators.Lower(new Call(graph, node, builder, LookUp));
+                for (int i = 0; i < results.Length; i++)
+                {
+                    values[node.Outputs[i]] = results[i];
+                }
+            }
+            catch (GraphException error)
+            {
+                throw new GraphException($"{node}: {error.Message}", error);
+            }
+        }
+
+        private View AddPort(string name, int[] shape)
+        {
+            ports.Add(new Port(name, shape));
+            return View.Allocate(shape, Storage.FirstPortBank + ports.Count - 1);
+        }
+
+        private View LookUp(string name)
+        {
+            if (!values.TryGetValue(name, out View? value))
+            {
+                Constant constant = graph.Constants[name];
+                values[name] = value = StepBuilder.Constant(constant.Shape, constant.Floats);
+            }
+            return value;
+        }
+    }
+}

@@ -1,0 +1,51 @@
+"""Builds a C# project once per version of its sources."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from simulator.errors import InputError, notices
+from simulator.runtimes.dotnet.cache import cached_folder
+from simulator.runtimes.dotnet.toolchain import STANDARD, Sdk, find_mono, find_sdk
+
+Host = Literal["dotnet", "mono"]
+
+SOURCES = Path(__file__).resolve().parents[3] / "csharp_reference"
+TOOLS = SOURCES / "Tools~" / "Gradpack.Tools.csproj"
+
+
+def tool_command(host: Host = "dotnet", project: Path = TOOLS) -> list[str]:
+    """The command that starts a console project, built if need be. Append its arguments."""
+    sdk = find_sdk(standard=host == "mono")
+    launcher, framework = (find_mono(), STANDARD) if host == "mono" else (sdk.dotnet, sdk.framework)
+    return [str(launcher), str(build(project, sdk, framework))]
+
+
+def build(project: Path, sdk: Sdk, framework: str) -> Path:
+    """The project's assembly, in the cache. The project may use the files in its own folder and in `SOURCES`."""
+
+    def fill(folder: Path) -> None:
+        notices.warning(f"building {project.stem} for {framework}; later runs reuse it")
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as artifacts:
+            arguments = ("build", project, "--configuration", "Release", "--output", folder)
+            result = sdk.run(*arguments, framework=framework, artifacts=Path(artifacts))
+        if result.returncode:
+            lines = (result.stdout + result.stderr).strip().splitlines() or [f"status {result.returncode}"]
+            cause = next((line for line in lines if "error" in line), lines[-1])
+            raise InputError(f"cannot build {project.name}: {cause.strip()}")
+
+    if not project.is_file():
+        raise InputError(f"the C# project {project} is missing")
+    key = f"{project.stem}-{framework}-{sdk.version}-{source_hash(SOURCES, project.parent)}"
+    return cached_folder(f"builds/{key}", fill) / f"{project.stem}.dll"
+
+
+def source_hash(*folders: Path) -> str:
+    digest = hashlib.sha256()
+    for folder in folders:
+        for path in sorted(folder.rglob("*")):
+            if path.suffix in {".cs", ".csproj", ".props"}:
+                digest.update(path.relative_to(folder).as_posix().encode())
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:16]

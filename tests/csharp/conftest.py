@@ -1,0 +1,45 @@
+import functools
+import platform
+import shutil
+import subprocess
+
+import pytest
+
+from simulator.runtimes.dotnet import tool_command
+from tests.csharp.engine import Engine
+
+ARM = platform.machine().lower() in {"arm64", "aarch64"}
+DOTNET_SETS = ["neon"] if ARM else ["avx512", "avx2", "sse"]
+KERNEL_SETS = [("dotnet", name) for name in DOTNET_SETS] + [
+    (host, name) for host in ("dotnet", "mono") for name in ("vector4", "scalar")
+]
+
+
+@functools.cache
+def command_for(host):
+    if host == "mono" and platform.system() == "Windows" and not shutil.which("mono"):
+        pytest.skip("conda-forge has no Mono for Windows")
+    return tool_command(host)
+
+
+def kernel_sets(host):
+    return subprocess.run([*command_for(host), "kernels"], capture_output=True, text=True, check=True).stdout.split()
+
+
+@pytest.fixture(scope="session", params=KERNEL_SETS, ids="-".join)
+def engine(request):
+    """The engine on each runtime and kernel set."""
+    host, kernels = request.param
+    if kernels.startswith("avx") and kernels not in kernel_sets(host):
+        pytest.skip(f"this processor has no {kernels}")
+    engine = Engine(command_for(host), kernels)
+    yield engine
+    engine.close()
+
+
+@pytest.fixture(scope="session", params=["dotnet", "mono"])
+def host_engine(request):
+    """The engine on each runtime, for what does not depend on the kernels."""
+    engine = Engine(command_for(request.param), kernel_sets(request.param)[0])
+    yield engine
+    engine.close()

@@ -1,0 +1,111 @@
+"""Whole graphs: views, writing in place, fusion, chains and memory reuse must not change any result."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.csharp.conftest import command_for
+from tests.csharp.engine import GraphError
+from tests.csharp.graphs import Graph, assert_agrees
+
+
+def random_model(seed):
+    """About 100 nodes that share their operands freely. All are continuous, so that rounding cannot flip a result."""
+    rng = np.random.default_rng(seed)
+    width = int(rng.choice([3, 16, 50, 1100]))
+    graph = Graph(x=["B", width], y=["B", width], row=[1, width])
+    values, extras = ["x", "y"], []
+
+    def pick(options):
+        return options[rng.integers(len(options))]
+
+    def value():
+        return pick(values[-4:] if rng.random() < 0.7 else values)
+
+    def operand():
+        kinds = [value, value, lambda: "row", lambda: rng.uniform(-1, 1, (1, 1))]
+        kinds += [lambda axis=axis: graph.ReduceMean(value(), axes=[axis]) for axis in (0, 1)]
+        return pick(kinds)()
+
+    def swap_halves():
+        left, right = graph.Split(value(), axis=1, split=[1, width - 1])
+        return graph.Concat(graph.Neg(right), left, axis=1)
+
+    def through_a_flat_vector():
+        parts = [graph.Reshape(value(), [1, -1]) for _ in range(2)]
+        flat = graph.Abs(graph.Concat(*parts, axis=1))
+        extras.append(graph.Concat(flat, parts[0], axis=1))
+        return graph.Reshape(graph.ReduceMean(graph.Reshape(flat, [2, -1]), axes=[0]), [-1, width])
+
+    def product():
+        weights = rng.uniform(-1, 1, (5, width)) / np.sqrt(width)
+        return graph.MatMul(graph.MatMul(value(), graph.Transpose(weights)), weights)
+
+    moves = [
+        lambda: getattr(graph, pick(["Relu", "Tanh", "Sigmoid", "Neg", "Abs", "Identity"]))(value()),
+        lambda: getattr(graph, pick(["Add", "Sub", "Min", "Max"]))(*[value(), operand()][:: pick([1, -1])]),
+        lambda: graph.Add(graph.Mul(graph.Tanh(value()), operand()), operand()),
+        lambda: graph.Mul(graph.float(graph.Greater(pick(["x", "y", "row"]), [[0.0]])), value()),
+        lambda: graph.Mul(value(), [[1.0]]),
+        lambda: graph.Transpose(graph.Relu(graph.Transpose(value()))),
+        lambda: graph.Gather(value(), rng.permutation(width), axis=1),
+        swap_halves,
+        through_a_flat_vector,
+        product,
+    ]
+    for _ in range(40):
+        values.append(pick(moves[:4] if rng.random() < 0.5 else moves)())
+    return graph.model(*dict.fromkeys([values[-1], pick(values[2:]), pick(values[2:]), *extras[:1]]))
+
+
+def test_random_graphs_agree_with_onnxruntime(engine):
+    for seed in range(25):
+        assert_agrees(engine, random_model(seed), batch_sizes=(1, 7, 70, 7))
+
+
+def test_a_plan_needs_only_the_inputs_of_its_outputs(host_engine):
+    graph = Graph(x=["B", 2], y=["T", 2])
+    host_engine.load(graph.model(graph.Neg("x", outputs=["alone"]), graph.Concat("x", "y", axis=0, outputs=["both"])))
+    x, y = np.ones((3, 2)), np.zeros((5, 2))
+    assert (host_engine.run(["alone"], {"x": x})[0] == -x).all()
+    assert (host_engine.run(["both"], {"x": x, "y": y})[0] == np.vstack([x, y])).all()
+    with pytest.raises(GraphError, match="'y' was not fed"):
+        host_engine.run(["both"], {"x": x})
+
+
+def test_constant_outputs_are_read_without_a_plan(host_engine):
+    graph = Graph(x=["B", 2])
+    host_engine.load(graph.model(graph.constant([[1.0, 2.0]], "manifest"), graph.Neg("x", outputs=["y"])))
+    assert host_engine.constant("manifest").tolist() == [1, 2]
+    assert host_engine.run(["manifest"], {})[0].tolist() == [[1, 2]]
+    with pytest.raises(GraphError, match="no constant output 'y'"):
+        host_engine.constant("y")
+
+
+@pytest.mark.parametrize("host_engine", ["dotnet"], indirect=True)
+def test_a_long_graph_reuses_its_memory(host_engine):
+    # Kept apart, these 10,000 products of 256 KiB each would pass a plan's limit of 2 GiB.
+    graph, x = Graph(x=[1, 2**16]), "x"
+    minus = graph.constant([[-1.0]])
+    for _ in range(10_000):
+        x = graph.Mul(graph.MatMul(minus, x), [[1.0]])
+    host_engine.load(graph.model(x))
+    feed = np.arange(2.0**16)[None]
+    assert (host_engine.run([x], {"x": feed})[0] == feed).all()
+
+
+@pytest.mark.parametrize(("growth", "status"), [(1.0, 0), (1e10, 2)])
+def test_timing_feeds_the_state_back_and_checks_it(tmp_path, growth, status):
+    graph = Graph(**{"training_state.1": ["rows", 3], "obs_0": ["B", 3]})
+    state = graph.Mul(graph.Slice("training_state.1", [0], [1]), [[growth]], outputs=["training_state"])
+    outputs = graph.ReduceSum("obs_0", outputs=["loss"]), graph.Add("obs_0", state, outputs=["output"])
+    path = tmp_path / "model.onnx"
+    path.write_bytes(
+        graph.model(state, *outputs, graph.constant([[1.0] * 3], "initial_training_state")).SerializeToString()
+    )
+    command = [*command_for("dotnet"), "time", "--graph", path, "--seconds", "0.2"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == status
+    assert "update 4 is not finite" in result.stderr if status else json.loads(result.stdout)["updates"] > 0
