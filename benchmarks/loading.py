@@ -24,6 +24,7 @@ from simulator.transitions import Transitions, read_transitions, write_transitio
 from tests.transitions import demos
 
 MB = 1e6
+READERS = {".npz": "npz", ".hdf5": "hdf5", ".parquet": "parquet", ".csv": "delimited", ".jsonl": "jsonl"}
 Maker = Callable[[Path, int], None]
 
 
@@ -80,7 +81,7 @@ def resident(field: str) -> float:
 def load(path: Path) -> tuple[int, float, float, int, int]:
     """Rows, seconds, and bytes: the peak, the decoded columns, and what stays in memory."""
     notices.disabled = True
-    reader = {".hdf5": "hdf5", ".parquet": "parquet", ".demo": "demo", "": "demo"}.get(path.suffix, "npz")
+    reader = READERS.get(path.suffix, "demo")
     import_module(f"simulator.transitions.formats.{reader}")
     before, start = resident("VmRSS"), time.process_time()
     transitions = read_transitions(path)
@@ -98,7 +99,7 @@ def load_afresh(path: Path) -> tuple[int, float, float, int, int]:
 def report(path: Path, quarter_seconds: float = nan) -> None:
     rows, seconds, peak, decoded, kept = load_afresh(path)
     print(
-        f"| {path.name} | {rows:,} | {seconds:.2f} | {seconds / quarter_seconds:.1f} "
+        f"| {path.name} | {rows:,} | {seconds:.3g} | {seconds / quarter_seconds:.1f} "
         f"| {decoded / MB:.0f} | {kept / MB:.0f} | {peak / MB:.0f} | {peak / kept:.2f} |",
         flush=True,
     )

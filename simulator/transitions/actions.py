@@ -1,5 +1,6 @@
 """Actions: the space that they lie in, and the numbering of those named by text."""
 
+import unicodedata
 from collections.abc import Callable
 from math import prod
 
@@ -112,12 +113,15 @@ class ActionReader:
             if column.dtype.kind in "SU":
                 for offset, texts in enumerate(block.T):
                     names, which = np.unique(texts, return_inverse=True)
-                    target[rows, offset] = self._encode(index + offset, names.astype(str).tolist())[which]
+                    target[rows, offset] = self._encode(index + offset, _as_text(names))[which]
             else:
                 target[rows] = finite(block, name, rows.start)
 
     def _encode(self, index: int, names: list[str]) -> Array:
         codes = self._codes.setdefault(index, {})
+        names = [" ".join(unicodedata.normalize("NFKC", name).split()) for name in names]
+        if not all(names):
+            raise InputError("an action's name is empty")
         numbers = np.array([codes.setdefault(name, len(codes)) for name in names])
         if len(codes) > limits.CHOICES or max(map(len, names)) > limits.NAME_LENGTH:
             raise InputError(f"actions may have {limits.CHOICES:,} names of up to {limits.NAME_LENGTH} characters")
@@ -177,6 +181,8 @@ class ActionReader:
                 )
             if index not in self._numbered:
                 self._notify(f"numbered the actions {naming.listing(names)} from 0")
+                if len({name.casefold().rstrip(".") for name in names}) < len(names):
+                    self._notify("some actions' names differ only in case or a full stop, and count as different")
         numbers = {name: number for number, name in enumerate(names)}
         renumbered = np.array([numbers.get(name, -1) for name in codes], np.float32)[actions[:, index].astype(np.intp)]
         if (renumbered < 0).any():
@@ -184,6 +190,10 @@ class ActionReader:
             raise InputError(f"the action {unknown!r} is not among the graph's {naming.listing(names)}")
         actions[:, index] = renumbered
         return names
+
+
+def _as_text(names: Array) -> list[str]:
+    return [name.decode() if isinstance(name, bytes) else name for name in names.tolist()]
 
 
 def _could_be_branch(values: Floats) -> bool:

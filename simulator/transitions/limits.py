@@ -39,7 +39,7 @@ class Budget:
         self.claim(prod(shape) * (itemsize if len(shape) > 2 else max(itemsize, 4)))
 
     def claim(self, size: int) -> None:
-        self._claimed += size
+        self._claimed += max(0, size)
         if self._claimed > self._limit:
             raise InputError(
                 f"it claims {self._claimed // MIB:,} MiB of data, "

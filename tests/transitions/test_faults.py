@@ -56,6 +56,18 @@ def test_cut_and_corrupted_files(originals, name, random):
             assert whole(transitions, "obs_0").tolist() == EXPECTED["obs_0"]
 
 
+def test_no_byte_of_a_parquet_footer_can_end_the_process(tmp_path):
+    pq.write_table(pa.table({"obs": [[1.0, 2.0]], "action": [0]}), path := tmp_path / "a.parquet", store_schema=False)
+    data, refused = path.read_bytes(), 0
+    for offset in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+        path.write_bytes(data[:offset] + bytes([data[offset] ^ 2]) + data[offset + 1 :])
+        try:
+            read_transitions(path, needs=())
+        except InputError:
+            refused += 1
+    assert refused > 50
+
+
 def peak_while(function):
     tracemalloc.start()
     try:

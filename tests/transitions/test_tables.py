@@ -83,6 +83,14 @@ def test_text_actions_are_numbered_over_all_files(tmp_path):
     assert transitions.action[:, 0].tolist() == [1, 0, 2, 1]
 
 
+def test_names_that_look_the_same_are_one_action_and_near_misses_get_a_notice(tmp_path, caplog):
+    text = "obs,action\n1,\u00e9 a\n2,e\u0301\u00a0a\n"
+    assert read_text(tmp_path, text, needs=()).spaces.branches == (1,)
+    assert "differ only in case" not in caplog.text
+    assert read_text(tmp_path, text + "3,\u00c9 a\n", needs=()).spaces.branches == (2,)
+    assert "differ only in case" in caplog.text
+
+
 def test_column_options_settle_unknown_names(tmp_path):
     text = "Title\nx,y,Pos 1,Pos 0,move,state\n1,2,3,4,0,running\n"
 
@@ -120,6 +128,7 @@ def test_grouped_numbers(tmp_path, cells, expected):
         ("a.csv", "obs,action\n[1, 2],0\n", "put quotes around a vector"),
         ("a.csv", "obs,action\n1,0\n,0\n", r"obs in row 2 \(line 3\) is empty"),
         ("a.csv", "obs,action\n1,0\n2\n", "action in row 2 .* is empty"),
+        ("a.csv", "obs,action\n(1.25),0\n", "may mean a negative number"),
         ("a.csv", "obs,action\n1,0\nnan,0\n", "obs is NaN in row 2"),
         ("a.csv", "obs,action\n1,0\n1,l\n", "action in row 2 .* is 'l', not a number"),
         ("a.csv", "obs,action\n1,left\n1,2\n", "is '2' among names of actions in row 2"),

@@ -62,7 +62,7 @@ def test_npz_has_the_documented_columns(tmp_path):
 
 @each_format
 def test_action_names_survive_and_follow_a_graphs_numbering(tmp_path, suffix):
-    names = ("=1+1", '@"é",\n;', "-x", "+y")
+    names = ("=1+1", '@"é", ;', "-x", "+y")
     graph = Spaces(((1,),), branches=(4,), action_names=(names,))
     transitions = Transitions.from_columns({"obs": [1, 2], "action": ["-x", "=1+1"]}, graph, needs=())
     path = tmp_path / f"a{suffix}"

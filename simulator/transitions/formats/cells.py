@@ -2,28 +2,39 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 
 from simulator.errors import InputError
 from simulator.transitions import limits, naming
-from simulator.transitions.arrays import Array, Column, Frames, LazyColumn, Stack, finite
+from simulator.transitions.arrays import Array, Column, LazyColumn, finite
 from simulator.transitions.formats import numbers
+from simulator.transitions.formats.spool import SpooledColumn
 from simulator.transitions.table import Overrides, Table
 
 Place = Callable[[int], str]
 """Says where a row of the batch is, such as `row 3 (line 5)`."""
 
 
+def open_spool() -> IO[bytes]:
+    """Where a sheet keeps its columns. It must stay open for as long as the sheet's table is in use."""
+    return SpooledTemporaryFile(4 * limits.MIB)
+
+
 class Sheet:
     """The columns of a table that have a role. The others are never parsed, so they may hold anything."""
 
-    def __init__(self, names: Iterable[str], overrides: Overrides, expects_commas: bool = False) -> None:
+    def __init__(
+        self, names: Iterable[str], overrides: Overrides, spool: IO[bytes], expects_commas: bool = False
+    ) -> None:
         self._names = list(names)
         self._notation = numbers.Notation(expects_commas)
         roles = naming.assign(self._names, overrides)
-        self.cells = {name.text: Cells(name.text, role, self._notation) for role in roles for name in roles[role]}
+        self.cells = {
+            name.text: Cells(name.text, role, self._notation, spool) for role in roles for name in roles[role]
+        }
         if "obs" not in roles:
             raise naming.missing_column("obs", self._names)
 
@@ -40,13 +51,14 @@ class Sheet:
 
 
 class Cells:
-    def __init__(self, name: str, role: str, notation: numbers.Notation) -> None:
+    def __init__(self, name: str, role: str, notation: numbers.Notation, spool: IO[bytes]) -> None:
         self.name = name
         self.role = role
         self._notation = notation
-        self._stack: Stack | None = None
+        self._spool = spool
+        self._parsed: SpooledColumn | None = None
         self._codes: dict[str, int] = {}
-        """The distinct cells of a column of text. The stack then holds these numbers."""
+        """The distinct cells of a column of text. The rows then hold these numbers."""
 
     def add_numbers(self, values: Array, place: Place) -> None:
         if self.role in naming.SPACE_ROLES or self._codes:
@@ -54,7 +66,7 @@ class Cells:
         elif self.role in naming.ID_ROLES or values.dtype in (np.uint8, np.bool_):
             self._append(values, place)
         else:
-            self._append(finite(values, self.name, len(self._stack or ())), place)
+            self._append(finite(values, self.name, len(self._parsed or ())), place)
 
     def add_values(self, values: list[Any], place: Place) -> None:
         """Python numbers, text and lists of them."""
@@ -76,13 +88,13 @@ class Cells:
             self.add_numbers(self._parse(cells, place), place)
 
     def column(self) -> Column | None:
-        stack = self._stack
+        parsed = self._parsed
         if self.role in naming.SPACE_ROLES:
             return self._constant()
-        if stack is None or not self._codes or self.role in naming.ID_ROLES:
-            return stack
+        if parsed is None or not self._codes or self.role in naming.ID_ROLES:
+            return parsed
         names = np.array(list(self._codes))
-        return LazyColumn(stack.shape, names.dtype, lambda rows: names[stack[rows]])
+        return LazyColumn(parsed.shape, names.dtype, lambda rows: names[parsed[rows]])
 
     def _constant(self) -> Array | None:
         for text in self._codes:
@@ -93,7 +105,7 @@ class Cells:
         return None
 
     def _holds_names(self, first: str) -> bool:
-        return bool(self._codes) if self._stack else self.role in naming.ACTION_ROLES and _is_name(first)
+        return bool(self._codes) if self._parsed else self.role in naming.ACTION_ROLES and _is_name(first)
 
     def _add_names(self, cells: list[str], place: Place) -> None:
         if self.role not in naming.ID_ROLES:
@@ -111,7 +123,7 @@ class Cells:
             self._notation.saw_points(cells, self.name)
             return values
         parsed: dict[str, Array | float] = {}  # Flags repeat a few words.
-        shape = self._stack.row_shape if self._stack else None
+        shape = self._parsed.row_shape if self._parsed else None
         for row, cell in enumerate(cells):
             if cell not in parsed:
                 try:
@@ -129,11 +141,10 @@ class Cells:
         return numbers.array(cell) if numbers.is_array(cell) else self._notation.number(cell, self.name)
 
     def _append(self, values: Array, place: Place) -> None:
-        if self._stack is None:
-            kind = Frames if self.role == "obs" else Stack
-            self._stack = kind(values.shape[1:], values.dtype)
-        self._check_shape(values.shape[1:], self._stack.row_shape, place, 0)
-        self._stack.append(values)
+        if self._parsed is None:
+            self._parsed = SpooledColumn(self._spool, values.shape[1:], values.dtype)
+        self._check_shape(values.shape[1:], self._parsed.row_shape, place, 0)
+        self._parsed.append(values)
 
     def _check_shape(self, found: tuple[int, ...], expected: tuple[int, ...], place: Place, row: int) -> None:
         if found != expected:
@@ -148,5 +159,5 @@ def _is_name(cell: str) -> bool:
     try:
         numbers.array(cell) if numbers.is_array(cell) else numbers.Notation().number(cell, "")
     except ValueError:
-        return not cell.lstrip().startswith(("[", "array(", "tensor("))
+        return not cell.lstrip().startswith(("[", "(", "array(", "tensor("))
     return False

@@ -11,7 +11,7 @@ from typing import BinaryIO, TextIO
 from simulator.errors import InputError
 from simulator.transitions import limits, naming
 from simulator.transitions.formats import lines, numbers
-from simulator.transitions.formats.cells import Sheet
+from simulator.transitions.formats.cells import Sheet, open_spool
 from simulator.transitions.store import Transitions
 from simulator.transitions.table import Overrides, Table
 
@@ -25,7 +25,7 @@ _WIDEST_SPREAD = 4096
 def read(path: Path, overrides: Overrides) -> Iterator[Table]:
     limits.Budget(path)
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file, open_spool() as spool:
         skipped, delimiter = _find_header(file, overrides)
         file.seek(0)
         reader = csv.reader(
@@ -34,7 +34,7 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
         try:
             header = next(reader, [])
             names = [name.strip() for name in header]
-            sheet = Sheet(names, overrides, expects_commas=delimiter == ";")
+            sheet = Sheet(names, overrides, spool, expects_commas=delimiter == ";")
             wanted = {index: sheet.cells[name] for index, name in enumerate(names) if name in sheet.cells}
             count = 0
             numbered = ((skipped + reader.line_num, row) for row in reader)
@@ -44,7 +44,7 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
                 count += len(rows)
         except csv.Error as error:
             raise InputError(f"line {skipped + reader.line_num} is not CSV ({error})") from error
-    yield sheet.table("tsv" if delimiter == "\t" else "csv")
+        yield sheet.table("tsv" if delimiter == "\t" else "csv")
 
 
 def _find_header(file: TextIO, overrides: Overrides) -> tuple[int, str]:

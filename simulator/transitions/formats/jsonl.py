@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TextIO
 from simulator.errors import InputError
 from simulator.transitions import limits
 from simulator.transitions.formats import lines, numbers
-from simulator.transitions.formats.cells import Sheet
+from simulator.transitions.formats.cells import Sheet, open_spool
 from simulator.transitions.store import Transitions
 from simulator.transitions.table import Overrides, Table
 
@@ -19,20 +19,20 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
     limits.Budget(path)
     names: dict[str, None] = {}
     sheet, count = None, 0
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding="utf-8-sig") as file, open_spool() as spool:
         for line_numbers, records in _batches(file):
             known = len(names)
             for record in records:
                 if not record.keys() <= names.keys():
                     names |= dict.fromkeys(record)
             if sheet is None:
-                sheet = Sheet(names, overrides)
-            elif len(names) > known and (late := Sheet(names, overrides).cells.keys() - sheet.cells.keys()):
+                sheet = Sheet(names, overrides, spool)
+            elif len(names) > known and (late := Sheet(names, overrides, spool).cells.keys() - sheet.cells.keys()):
                 raise InputError(f"{min(late)} is missing from row 1")
             for name, cells in sheet.cells.items():
                 cells.add_values([record.get(name) for record in records], lines.places(count, line_numbers))
             count += len(records)
-    yield sheet.table("jsonl") if sheet else Table("jsonl", {})
+        yield sheet.table("jsonl") if sheet else Table("jsonl", {})
 
 
 def _batches(file: TextIO) -> Iterator[tuple[list[int], list[Record]]]:

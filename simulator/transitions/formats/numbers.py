@@ -83,6 +83,8 @@ def array(text: str) -> Array:
     """A cell that holds NumPy's or PyTorch's text for an array, nested lists, or values with spaces between."""
     if "..." in text or "\u2026" in text:
         raise ValueError("was cut short with '...' when it was printed; save array.tolist() instead")
+    if _CALL.fullmatch(text.strip()):
+        raise ValueError(f"is {text[:40]!r}, which may mean a negative number; write it without parentheses")
     if "(" in text:
         text = _CALL.sub(r"\1", _WRAPPERS.sub("", text))
         text = re.sub(r"\(\s*(\[[^()]*\])\s*\)", r"\1", text).translate(_BRACKETS)

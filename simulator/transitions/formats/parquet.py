@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from simulator.transitions import limits, naming
 from simulator.transitions.arrays import BLOCK_BYTES, blocks, row_bytes
 from simulator.transitions.formats import arrow
-from simulator.transitions.formats.cells import Place, Sheet
+from simulator.transitions.formats.cells import Place, Sheet, open_spool
 from simulator.transitions.formats.damage import parsing
 from simulator.transitions.store import Transitions
 from simulator.transitions.table import Overrides, Table
@@ -24,12 +24,12 @@ _BLOCKS_PER_ROW_GROUP = 8
 
 def read(path: Path, overrides: Overrides) -> Iterator[Table]:
     budget = limits.Budget(path)
-    with path.open("rb") as stream, parsing("Parquet"):
+    with path.open("rb") as stream, open_spool() as spool, parsing("Parquet"):
         file = pq.ParquetFile(stream, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
         schema = file.schema_arrow
-        sheet = Sheet(arrow.leaves(pa.RecordBatch.from_pylist([], schema)), overrides)
+        sheet = Sheet(arrow.leaves(pa.RecordBatch.from_pylist([], schema)), overrides, spool)
         wanted = [name for name in schema.names if any(f"{leaf}/".startswith(f"{name}/") for leaf in sheet.cells)]
-        values = _claim(file.metadata, budget)
+        values = _claim(file, budget)
         rows_at_once = max(1, BLOCK_BYTES // 4 * file.metadata.num_rows // max(1, values))
         count = 0
         for batch in file.iter_batches(rows_at_once, columns=wanted, use_threads=False):
@@ -42,25 +42,31 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
             count += batch.num_rows
         space = json.loads((schema.metadata or {}).get(_SPACE_KEY, "{}"))
         constants = {name: np.array(space[name]) for name in naming.SPACE_ROLES if name in space}
-    yield sheet.table("parquet", constants)
+        yield sheet.table("parquet", constants)
 
 
 def load(stream: BinaryIO, budget: limits.Budget) -> Any:
     """A whole small file, as an Arrow table."""
     file = pq.ParquetFile(stream)
-    _claim(file.metadata, budget)
+    _claim(file, budget)
     return file.read(use_threads=False)
 
 
-def _claim(metadata: Any, budget: limits.Budget) -> int:
+def _claim(file: Any, budget: limits.Budget) -> int:
     """Charge the budget with what the footer promises. Returns the number of values."""
+    metadata = file.metadata
     leaves = map(metadata.schema.column, range(metadata.num_columns))
     sizes = [1 if leaf.converted_type == "UINT_8" and leaf.max_repetition_level else 4 for leaf in leaves]
     values = 0
     for index in range(metadata.num_row_groups):
         group = metadata.row_group(index)
+        budget.claim(group.total_byte_size)
+        if group.num_rows < 1:
+            continue
+        # pyarrow 27 aborts the process when asked about a damaged chunk, but raises when asked to read from it.
+        next(file.iter_batches(1, [index], use_threads=False))
         for column, chunk in enumerate(map(group.column, range(group.num_columns))):
-            budget.claim(max(chunk.total_uncompressed_size, chunk.num_values * sizes[column]))
+            budget.claim(chunk.num_values * sizes[column])
             values += chunk.num_values
     return values
 
