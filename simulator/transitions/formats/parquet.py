@@ -42,6 +42,7 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
             count += batch.num_rows
         space = json.loads((schema.metadata or {}).get(_SPACE_KEY, "{}"))
         constants = {name: np.array(space[name]) for name in naming.SPACE_ROLES if name in space}
+        pa.default_memory_pool().release_unused()
         yield sheet.table("parquet", constants)
 
 
