@@ -72,4 +72,4 @@ def assert_agrees(engine, model, batch_sizes=(1, 7, 64, 7), reference=None):
         feeds = random_feeds(model, rows, rng)
         for name, actual, expected in zip(outputs, engine.run(outputs, feeds), session.run(None, feeds), strict=True):
             assert_close(actual, expected, f"{name} at {rows} rows")
-        assert engine.allocated == 0
+        assert engine.allocated == 0, f"{engine.allocated} bytes were allocated"

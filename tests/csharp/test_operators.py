@@ -96,13 +96,14 @@ def test_matrix_products_in_every_layout(engine, depth, columns):
     assert_agrees(engine, graph.model(*outputs), batch_sizes=(1, 2, 8, 13, 32, 203))
 
 
-@pytest.mark.parametrize("run", [1, 5, 32, 100])
-def test_products_with_gathered_patches(engine, run):
+@pytest.mark.parametrize(("run", "places"), [(1, 4999), (5, 1001), (32, 153), (100, 49), (32, 3)])
+def test_products_with_gathered_patches(engine, run, places):
+    """All but the last are large enough to be gathered strip by strip, and end in a ragged strip."""
     rng = np.random.default_rng(run)
-    graph = Graph(image=[50, run], weights=["B", 27], errors=["B", 11 * run])
+    graph = Graph(image=[50, run], weights=["B", 27], errors=["B", places * run])
 
     def patches():
-        return graph.Reshape(graph.Gather("image", rng.integers(50, size=27 * 11)), [27, -1])
+        return graph.Reshape(graph.Gather("image", rng.integers(50, size=27 * places)), [27, -1])
 
     shared, exposed = patches(), patches()
     outputs = [graph.MatMul("weights", shared), graph.MatMul("errors", graph.Transpose(shared))]

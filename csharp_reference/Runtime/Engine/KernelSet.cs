@@ -18,7 +18,7 @@ namespace Gradpack
     {
         private static KernelSet? fastest;
 
-        private readonly ElementKernel?[] elementKernels = new ElementKernel?[(int)Op.Cos + 1];
+        private readonly ElementKernel?[] elementKernels = new ElementKernel?[(int)Op.Count];
         private readonly Func<Op, ElementKernel?> find;
         private readonly KernelSet? narrower;
 
@@ -67,34 +67,48 @@ namespace Gradpack
 
         internal abstract void Copy(in Matrix source, in Matrix target, int rows, int columns);
 
-        internal abstract void Gather(float* source, int[] offsets, int length, float* target);
+        internal abstract void Gather(float* source, ReadOnlySpan<int> offsets, int length, float* target);
 
         internal abstract float Sum(float* values, int count, float factor);
 
         private static KernelSet[] Detect()
         {
-            // A tile of the matrix product takes as many of the 16 or 32 vector registers as it can.
-            KernelSet scalar = new Compiled<float, Scalar>("scalar", ScalarFunctions.Find, null, 4, 2);
             var sets = new Stack<KernelSet>();
+            KernelSet scalar = Portable<float, Scalar>("scalar", ScalarFunctions.Find, null);
             sets.Push(scalar);
-            sets.Push(new Compiled<Vector4, Simd4>("vector4", Arithmetic<Vector4, Simd4>.Find, scalar, 4, 2));
+            sets.Push(Portable<Vector4, Simd4>("vector4", Arithmetic<Vector4, Simd4>.Find, scalar));
 #if NET
-            if (AdvSimd.Arm64.IsSupported || Sse2.IsSupported)
+            // Tiles are two vectors wide with 16 vector registers, and four with 32.
+            if (AdvSimd.Arm64.IsSupported)
             {
-                (string name, int tileVectors) = Sse2.IsSupported ? ("sse", 2) : ("neon", 4);
-                sets.Push(new Compiled<Vector128<float>, Simd128>(name, Transcendentals<Vector128<float>, Simd128>.Find, scalar, 6, tileVectors));
+                sets.Push(Intrinsic<Vector128<float>, Simd128, Four>("neon", scalar));
+            }
+            if (Sse2.IsSupported)
+            {
+                sets.Push(Intrinsic<Vector128<float>, Simd128, Two>("sse", scalar));
             }
             if (Avx2.IsSupported && Fma.IsSupported)
             {
-                sets.Push(new Compiled<Vector256<float>, Simd256>("avx2", Transcendentals<Vector256<float>, Simd256>.Find, scalar, 6, 2));
+                sets.Push(Intrinsic<Vector256<float>, Simd256, Two>("avx2", scalar));
             }
             if (Avx512F.IsSupported && Avx512DQ.IsSupported)
             {
-                sets.Push(new Compiled<Vector512<float>, Simd512>("avx512", Transcendentals<Vector512<float>, Simd512>.Find, sets.Peek(), 6, 4));
+                sets.Push(Intrinsic<Vector512<float>, Simd512, Four>("avx512", sets.Peek()));
             }
 #endif
             return sets.ToArray();
         }
+
+        private static KernelSet Portable<V, S>(string name, Func<Op, ElementKernel?> find, KernelSet? narrower)
+            where V : unmanaged
+            where S : struct, ISimd<V> =>
+            new Compiled<V, S, RowUpdates<V, S>, Four>(name, find, narrower);
+
+        private static KernelSet Intrinsic<V, S, TTileWidth>(string name, KernelSet narrower)
+            where V : unmanaged
+            where S : struct, IBits<V>
+            where TTileWidth : struct, ICount =>
+            new Compiled<V, S, RegisterTiles<V, S, TTileWidth>, TTileWidth>(name, Transcendentals<V, S>.Find, narrower);
 
         // Where a runtime does not accelerate Vector4 it is slower than scalar code, and only timing can tell.
         private static KernelSet Choose() => Supported.Count > 2 ? Supported[0] : Supported.OrderBy(set => set.TimeSum()).First();
@@ -112,31 +126,29 @@ namespace Gradpack
             return best;
         }
 
-        private sealed class Compiled<V, S> : KernelSet
+        private sealed class Compiled<V, S, TPanels, TTileWidth> : KernelSet
             where V : unmanaged
             where S : struct, ISimd<V>
+            where TPanels : struct, IPanelKernel
+            where TTileWidth : struct, ICount
         {
-            private readonly int tileRows, tileVectors;
-
-            public Compiled(string name, Func<Op, ElementKernel?> find, KernelSet? narrower, int tileRows, int tileVectors)
+            public Compiled(string name, Func<Op, ElementKernel?> find, KernelSet? narrower)
                 : base(name, default(S).Width, find, narrower)
             {
-                this.tileRows = tileRows;
-                this.tileVectors = tileVectors;
             }
 
             [MethodImpl(Jit.Hot)]
-            internal override void MultiplyOuter(in Product product) => OuterProducts<V, S>.Multiply(product, tileRows, tileVectors);
+            internal override void MultiplyOuter(in Product product) => OuterProducts<V, S, TPanels>.Multiply(product);
 
             [MethodImpl(Jit.Hot)]
-            internal override void MultiplyDot(in Product product) => DotProducts<V, S>.Multiply(product, tileVectors);
+            internal override void MultiplyDot(in Product product) => DotProducts<V, S>.Multiply(product, default(TTileWidth).Value);
 
             [MethodImpl(Jit.Hot)]
             internal override void Copy(in Matrix source, in Matrix target, int rows, int columns) =>
                 BlockKernels<V, S>.Copy(source, target, rows, columns);
 
             [MethodImpl(Jit.Hot)]
-            internal override void Gather(float* source, int[] offsets, int length, float* target) =>
+            internal override void Gather(float* source, ReadOnlySpan<int> offsets, int length, float* target) =>
                 BlockKernels<V, S>.Gather(source, offsets, length, target);
 
             [MethodImpl(Jit.Hot)]

@@ -1,3 +1,4 @@
+using System;
 using System.Runtime.CompilerServices;
 
 namespace Gradpack.Kernels
@@ -7,6 +8,8 @@ namespace Gradpack.Kernels
         where V : unmanaged
         where S : struct, ISimd<V>
     {
+        private const int TransposedColumns = 128;
+
         /// <summary>Copies between any two layouts.</summary>
         [MethodImpl(Jit.Hot)]
         public static void Copy(in Matrix source, in Matrix target, int rows, int columns)
@@ -35,7 +38,7 @@ namespace Gradpack.Kernels
 
         /// <summary>Joins the runs of <paramref name="length"/> floats that begin at each of some offsets.</summary>
         [MethodImpl(Jit.Hot)]
-        public static void Gather(float* source, int[] offsets, int length, float* target)
+        public static void Gather(float* source, ReadOnlySpan<int> offsets, int length, float* target)
         {
             foreach (int offset in offsets)
             {
@@ -92,12 +95,17 @@ namespace Gradpack.Kernels
             S s = default;
             int wholeRows = rows & -s.SquareSize, wholeColumns = columns & -s.SquareSize;
             long sourceStride = source.RowStride, targetStride = target.ColumnStride;
-            for (int row = 0; row < wholeRows; row += s.SquareSize)
+            // Going down a few columns at a time fills whole cache lines of the target before leaving them.
+            for (int column = 0; column < wholeColumns; column += TransposedColumns)
             {
-                float* from = source.At(row, 0), end = from + wholeColumns, to = target.At(row, 0);
-                for (; from < end; from += s.SquareSize, to += s.SquareSize * targetStride)
+                int length = Math.Min(TransposedColumns, wholeColumns - column);
+                for (int row = 0; row < wholeRows; row += s.SquareSize)
                 {
-                    s.TransposeSquare(from, sourceStride, to, targetStride);
+                    float* from = source.At(row, column), end = from + length, to = target.At(row, column);
+                    for (; from < end; from += s.SquareSize, to += s.SquareSize * targetStride)
+                    {
+                        s.TransposeSquare(from, sourceStride, to, targetStride);
+                    }
                 }
             }
             if (wholeColumns < columns)

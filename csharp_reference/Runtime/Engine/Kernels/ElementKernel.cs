@@ -26,36 +26,15 @@ namespace Gradpack.Kernels
         [MethodImpl(Jit.Hot)]
         public override void Map(Matrix* matrices, int rows, int first, int columns)
         {
-            S s = default;
-            int count = (columns - first) & -s.Width;
-            // A repeated value is read from a vector of its copies that the loop does not advance over.
-            V repeatedA, repeatedB, repeatedC;
-            for (long row = 0; row < rows; row++)
+            int end = first + ((columns - first) & -default(S).Width);
+            if (end > first)
             {
-                float* target = matrices[0].At(row, first), end = target + count;
-                float* a = Start(matrices + 1, row, first, (float*)&repeatedA), b = a, c = a;
-                long stepA = matrices[1].ColumnStride * s.Width, stepB = 0, stepC = 0;
-                if (default(TArity).Value > 1)
-                {
-                    b = Start(matrices + 2, row, first, (float*)&repeatedB);
-                    stepB = matrices[2].ColumnStride * s.Width;
-                }
-                if (default(TArity).Value > 2)
-                {
-                    c = Start(matrices + 3, row, first, (float*)&repeatedC);
-                    stepC = matrices[3].ColumnStride * s.Width;
-                }
-                for (; target < end; target += s.Width, a += stepA, b += stepB, c += stepC)
-                {
-                    V x = s.Load(a);
-                    V y = default(TArity).Value > 1 ? s.Load(b) : x;
-                    V z = default(TArity).Value > 2 ? s.Load(c) : x;
-                    s.Store(target, default(TFunction).Apply(x, y, z));
-                }
+                if (matrices[1].ColumnStride == 0) { Choose<Zero>(matrices, rows, first, end); }
+                else { Choose<One>(matrices, rows, first, end); }
             }
-            if (first + count < columns)
+            if (end < columns)
             {
-                Narrower!.Map(matrices, rows, first + count, columns);
+                Narrower!.Map(matrices, rows, end, columns);
             }
         }
 
@@ -90,16 +69,46 @@ namespace Gradpack.Kernels
             }
         }
 
+        // Each argument's column stride becomes a type argument, so that a repeated value stays in a register.
         [MethodImpl(Jit.Inline)]
-        private static float* Start(Matrix* argument, long row, int column, float* repeated)
+        private static void Choose<TA>(Matrix* matrices, int rows, int first, int end)
+            where TA : struct, ICount
         {
-            float* start = argument->At(row, column);
-            if (default(S).Width == 1 || argument->ColumnStride != 0)
+            if (default(TArity).Value < 2 || matrices[2].ColumnStride == 0) { Choose<TA, Zero>(matrices, rows, first, end); }
+            else { Choose<TA, One>(matrices, rows, first, end); }
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static void Choose<TA, TB>(Matrix* matrices, int rows, int first, int end)
+            where TA : struct, ICount
+            where TB : struct, ICount
+        {
+            if (default(TArity).Value < 3 || matrices[3].ColumnStride == 0) { Loop<TA, TB, Zero>(matrices, rows, first, end); }
+            else { Loop<TA, TB, One>(matrices, rows, first, end); }
+        }
+
+        [MethodImpl(Jit.Hot)]
+        private static void Loop<TA, TB, TC>(Matrix* matrices, int rows, long first, long end)
+            where TA : struct, ICount
+            where TB : struct, ICount
+            where TC : struct, ICount
+        {
+            S s = default;
+            TFunction f = default;
+            // Arguments that the function lacks stand in for the first.
+            Matrix* second = matrices + (default(TArity).Value > 1 ? 2 : 1), third = matrices + (default(TArity).Value > 2 ? 3 : 1);
+            float* target = matrices[0].Data, a = matrices[1].Data, b = second->Data, c = third->Data;
+            for (; rows > 0; rows--, target += matrices[0].RowStride, a += matrices[1].RowStride, b += second->RowStride, c += third->RowStride)
             {
-                return start;
+                V x = s.Splat(*a), y = s.Splat(*b), z = s.Splat(*c);
+                for (long i = first; i < end; i += s.Width)
+                {
+                    if (default(TA).Value != 0) { x = s.Load(a + i); }
+                    if (default(TB).Value != 0) { y = s.Load(b + i); }
+                    if (default(TC).Value != 0) { z = s.Load(c + i); }
+                    s.Store(target + i, f.Apply(x, y, z));
+                }
             }
-            default(S).Store(repeated, default(S).Splat(*start));
-            return repeated;
         }
     }
 }

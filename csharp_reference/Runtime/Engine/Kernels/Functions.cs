@@ -17,6 +17,8 @@ namespace Gradpack.Kernels
             Op.Div => new ElementKernel<V, S, Div, Two>(),
             Op.Sqrt => new ElementKernel<V, S, Sqrt, One>(),
             Op.MulAdd => new ElementKernel<V, S, MulAdd, Three>(),
+            Op.Relu => new ElementKernel<V, S, Relu, One>(),
+            Op.AddRelu => new ElementKernel<V, S, AddRelu, Two>(),
             _ => null,
         };
 
@@ -32,6 +34,10 @@ namespace Gradpack.Kernels
 
         private struct Sqrt : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Sqrt(a); }
 
+        private struct Relu : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Relu(a); }
+
+        private struct AddRelu : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Relu(default(S).Add(a, b)); }
+
         private struct MulAdd : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).MulAdd(a, b, c); }
     }
 
@@ -44,21 +50,29 @@ namespace Gradpack.Kernels
         {
             Op.Abs => new ElementKernel<V, S, Abs, One>(),
             Op.Sign => new ElementKernel<V, S, Sign, One>(),
-            Op.Relu => new ElementKernel<V, S, Relu, One>(),
             Op.Min => new ElementKernel<V, S, Min, Two>(),
             Op.Max => new ElementKernel<V, S, Max, Two>(),
             Op.Less => new ElementKernel<V, S, Less, Two>(),
             Op.Equal => new ElementKernel<V, S, Equal, Two>(),
             Op.Where => new ElementKernel<V, S, Where, Three>(),
             Op.MulLess => new ElementKernel<V, S, MulLess, Three>(),
+            Op.LeakyRelu => new ElementKernel<V, S, LeakyRelu, Two>(),
             _ => Arithmetic<V, S>.Find(op),
         };
 
         private struct Abs : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Abs(a); }
 
-        private struct Relu : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).IfLess(a, default, default, a); }
+        private struct Less : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Less(a, b); }
+
+        private struct MulLess : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Mul(a, default(S).Less(b, c)); }
 
         private struct Where : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).IfEqual(a, default, c, b); }
+
+        private struct LeakyRelu : IFunction<V>
+        {
+            [MethodImpl(Jit.Inline)]
+            public V Apply(V a, V b, V c) => default(S).IfLess(a, default, default(S).Mul(a, b), a);
+        }
 
         private struct Sign : IFunction<V>
         {
@@ -79,22 +93,10 @@ namespace Gradpack.Kernels
             public V Apply(V a, V b, V c) => default(S).IfEqual(b, b, default(S).IfLess(a, b, b, a), b);
         }
 
-        private struct Less : IFunction<V>
-        {
-            [MethodImpl(Jit.Inline)]
-            public V Apply(V a, V b, V c) => default(S).IfLess(a, b, default(S).Splat(1), default);
-        }
-
         private struct Equal : IFunction<V>
         {
             [MethodImpl(Jit.Inline)]
             public V Apply(V a, V b, V c) => default(S).IfEqual(a, b, default(S).Splat(1), default);
-        }
-
-        private struct MulLess : IFunction<V>
-        {
-            [MethodImpl(Jit.Inline)]
-            public V Apply(V a, V b, V c) => default(S).Mul(a, default(Less).Apply(b, c, c));
         }
     }
 

@@ -20,6 +20,8 @@ namespace Gradpack.Kernels
         int Value { get; }
     }
 
+    internal readonly struct Zero : ICount { public int Value => 0; }
+
     internal readonly struct One : ICount { public int Value => 1; }
 
     internal readonly struct Two : ICount { public int Value => 2; }

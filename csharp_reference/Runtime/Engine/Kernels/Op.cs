@@ -13,8 +13,17 @@ namespace Gradpack.Kernels
         /// <summary>a * (b &lt; c), which is how gradients pass a ReLU.</summary>
         MulLess,
 
+        /// <summary>Relu(a + b), which is how a layer ends.</summary>
+        AddRelu,
+
+        /// <summary>a where it is not negative, and elsewhere a * b.</summary>
+        LeakyRelu,
+
         Exp, Log, Tanh, Sigmoid,
         Pow, Floor, Ceil, Round, Sin, Cos,
+
+        /// <summary>Not a function, but how many there are.</summary>
+        Count,
     }
 
     internal interface IFunction<V>

@@ -29,13 +29,23 @@ namespace Gradpack.Kernels
 
         [MethodImpl(Jit.Inline)] public float Sqrt(float a) => MathF.Sqrt(a);
 
+        [MethodImpl(Jit.Inline)] public float Relu(float a) => a < 0 ? 0 : a;
+
+        // Converting an integer needs no branch, which a ReLU's gradient would mispredict half the time.
+        [MethodImpl(Jit.Inline)]
+        public float Less(float a, float b)
+        {
+            int less = a < b ? 1 : 0;
+            return less;
+        }
+
         [MethodImpl(Jit.Inline)] public float Sum(float a) => a;
 
         [MethodImpl(Jit.Inline)] public float Abs(float a) => MathF.Abs(a);
 
-        [MethodImpl(Jit.Inline)] public float IfLess(float a, float b, float then, float otherwise) => Pick(a < b ? 1 : 0, then, otherwise);
+        [MethodImpl(Jit.Inline)] public float IfLess(float a, float b, float then, float otherwise) => a < b ? then : otherwise;
 
-        [MethodImpl(Jit.Inline)] public float IfEqual(float a, float b, float then, float otherwise) => Pick(a == b ? 1 : 0, then, otherwise);
+        [MethodImpl(Jit.Inline)] public float IfEqual(float a, float b, float then, float otherwise) => a == b ? then : otherwise;
 
         [MethodImpl(Jit.Inline)]
         public void TransposeSquare(float* source, long sourceStride, float* target, long targetStride)
@@ -47,21 +57,6 @@ namespace Gradpack.Kernels
                 target[2] = source[2 * sourceStride];
                 target[3] = source[3 * sourceStride];
             }
-        }
-
-        // Indexing avoids a branch, which a ReLU would mispredict half the time.
-        [MethodImpl(Jit.Inline)]
-        private static float Pick(int index, float ifOne, float ifZero)
-        {
-            Pair pair;
-            pair.First = ifZero;
-            pair.Second = ifOne;
-            return (&pair.First)[index];
-        }
-
-        private struct Pair
-        {
-            public float First, Second;
         }
     }
 
@@ -89,6 +84,19 @@ namespace Gradpack.Kernels
         [MethodImpl(Jit.Inline)] public Vector4 MulAdd(Vector4 a, Vector4 b, Vector4 c) => a * b + c;
 
         [MethodImpl(Jit.Inline)] public Vector4 Sqrt(Vector4 a) => Vector4.SquareRoot(a);
+
+        [MethodImpl(Jit.Inline)] public float Relu(float a) => a < 0 ? 0 : a;
+
+        // Converting an integer needs no branch, which a ReLU's gradient would mispredict half the time.
+        [MethodImpl(Jit.Inline)]
+        public float Less(float a, float b)
+        {
+            int less = a < b ? 1 : 0;
+            return less;
+        }
+
+        // The order matters: given a NaN, older runtimes return the second argument.
+        [MethodImpl(Jit.Inline)] public Vector4 Relu(Vector4 a) => Vector4.Max(default, a);
 
         [MethodImpl(Jit.Inline)] public float Sum(Vector4 a) => a.X + a.Y + (a.Z + a.W);
 

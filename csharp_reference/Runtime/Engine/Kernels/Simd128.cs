@@ -27,19 +27,26 @@ namespace Gradpack.Kernels
 
         [MethodImpl(Jit.Inline)] public Vector128<float> Div(Vector128<float> a, Vector128<float> b) => a / b;
 
-        [MethodImpl(Jit.Inline)] public Vector128<float> MulAdd(Vector128<float> a, Vector128<float> b, Vector128<float> c) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector128<float> MulAdd(Vector128<float> a, Vector128<float> b, Vector128<float> c) =>
             AdvSimd.IsSupported ? AdvSimd.FusedMultiplyAdd(c, a, b) : Fma.IsSupported ? Fma.MultiplyAdd(a, b, c) : a * b + c;
 
         [MethodImpl(Jit.Inline)] public Vector128<float> Sqrt(Vector128<float> a) => Vector128.Sqrt(a);
+
+        [MethodImpl(Jit.Inline)] public Vector128<float> Relu(Vector128<float> a) => IfLess(a, default, default, a);
+
+        [MethodImpl(Jit.Inline)] public Vector128<float> Less(Vector128<float> a, Vector128<float> b) => Vector128.LessThan(a, b) & Splat(1);
 
         [MethodImpl(Jit.Inline)] public float Sum(Vector128<float> a) => Sse.IsSupported ? SumPairs(a + Sse.MoveHighToLow(a, a)) : Vector128.Sum(a);
 
         [MethodImpl(Jit.Inline)] public Vector128<float> Abs(Vector128<float> a) => Vector128.Abs(a);
 
-        [MethodImpl(Jit.Inline)] public Vector128<float> IfLess(Vector128<float> a, Vector128<float> b, Vector128<float> then, Vector128<float> otherwise) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector128<float> IfLess(Vector128<float> a, Vector128<float> b, Vector128<float> then, Vector128<float> otherwise) =>
             Vector128.ConditionalSelect(Vector128.LessThan(a, b), then, otherwise);
 
-        [MethodImpl(Jit.Inline)] public Vector128<float> IfEqual(Vector128<float> a, Vector128<float> b, Vector128<float> then, Vector128<float> otherwise) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector128<float> IfEqual(Vector128<float> a, Vector128<float> b, Vector128<float> then, Vector128<float> otherwise) =>
             Vector128.ConditionalSelect(Vector128.Equals(a, b), then, otherwise);
 
         [MethodImpl(Jit.Inline)] public Vector128<float> AddBits(Vector128<float> a, Vector128<float> b) => (a.AsInt32() + b.AsInt32()).AsSingle();

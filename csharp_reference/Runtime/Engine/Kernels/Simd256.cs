@@ -26,19 +26,26 @@ namespace Gradpack.Kernels
 
         [MethodImpl(Jit.Inline)] public Vector256<float> Div(Vector256<float> a, Vector256<float> b) => a / b;
 
-        [MethodImpl(Jit.Inline)] public Vector256<float> MulAdd(Vector256<float> a, Vector256<float> b, Vector256<float> c) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector256<float> MulAdd(Vector256<float> a, Vector256<float> b, Vector256<float> c) =>
             Fma.MultiplyAdd(a, b, c);
 
         [MethodImpl(Jit.Inline)] public Vector256<float> Sqrt(Vector256<float> a) => Vector256.Sqrt(a);
+
+        [MethodImpl(Jit.Inline)] public Vector256<float> Relu(Vector256<float> a) => IfLess(a, default, default, a);
+
+        [MethodImpl(Jit.Inline)] public Vector256<float> Less(Vector256<float> a, Vector256<float> b) => Vector256.LessThan(a, b) & Splat(1);
 
         [MethodImpl(Jit.Inline)] public float Sum(Vector256<float> a) => default(Simd128).Sum(a.GetLower() + a.GetUpper());
 
         [MethodImpl(Jit.Inline)] public Vector256<float> Abs(Vector256<float> a) => Vector256.Abs(a);
 
-        [MethodImpl(Jit.Inline)] public Vector256<float> IfLess(Vector256<float> a, Vector256<float> b, Vector256<float> then, Vector256<float> otherwise) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector256<float> IfLess(Vector256<float> a, Vector256<float> b, Vector256<float> then, Vector256<float> otherwise) =>
             Vector256.ConditionalSelect(Vector256.LessThan(a, b), then, otherwise);
 
-        [MethodImpl(Jit.Inline)] public Vector256<float> IfEqual(Vector256<float> a, Vector256<float> b, Vector256<float> then, Vector256<float> otherwise) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector256<float> IfEqual(Vector256<float> a, Vector256<float> b, Vector256<float> then, Vector256<float> otherwise) =>
             Vector256.ConditionalSelect(Vector256.Equals(a, b), then, otherwise);
 
         [MethodImpl(Jit.Inline)] public Vector256<float> AddBits(Vector256<float> a, Vector256<float> b) => (a.AsInt32() + b.AsInt32()).AsSingle();

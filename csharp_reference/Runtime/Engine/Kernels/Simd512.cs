@@ -26,19 +26,26 @@ namespace Gradpack.Kernels
 
         [MethodImpl(Jit.Inline)] public Vector512<float> Div(Vector512<float> a, Vector512<float> b) => a / b;
 
-        [MethodImpl(Jit.Inline)] public Vector512<float> MulAdd(Vector512<float> a, Vector512<float> b, Vector512<float> c) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector512<float> MulAdd(Vector512<float> a, Vector512<float> b, Vector512<float> c) =>
             Avx512F.FusedMultiplyAdd(a, b, c);
 
         [MethodImpl(Jit.Inline)] public Vector512<float> Sqrt(Vector512<float> a) => Vector512.Sqrt(a);
+
+        [MethodImpl(Jit.Inline)] public Vector512<float> Relu(Vector512<float> a) => IfLess(a, default, default, a);
+
+        [MethodImpl(Jit.Inline)] public Vector512<float> Less(Vector512<float> a, Vector512<float> b) => Vector512.LessThan(a, b) & Splat(1);
 
         [MethodImpl(Jit.Inline)] public float Sum(Vector512<float> a) => default(Simd256).Sum(a.GetLower() + a.GetUpper());
 
         [MethodImpl(Jit.Inline)] public Vector512<float> Abs(Vector512<float> a) => Vector512.Abs(a);
 
-        [MethodImpl(Jit.Inline)] public Vector512<float> IfLess(Vector512<float> a, Vector512<float> b, Vector512<float> then, Vector512<float> otherwise) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector512<float> IfLess(Vector512<float> a, Vector512<float> b, Vector512<float> then, Vector512<float> otherwise) =>
             Vector512.ConditionalSelect(Vector512.LessThan(a, b), then, otherwise);
 
-        [MethodImpl(Jit.Inline)] public Vector512<float> IfEqual(Vector512<float> a, Vector512<float> b, Vector512<float> then, Vector512<float> otherwise) =>
+        [MethodImpl(Jit.Inline)]
+        public Vector512<float> IfEqual(Vector512<float> a, Vector512<float> b, Vector512<float> then, Vector512<float> otherwise) =>
             Vector512.ConditionalSelect(Vector512.Equals(a, b), then, otherwise);
 
         [MethodImpl(Jit.Inline)] public Vector512<float> AddBits(Vector512<float> a, Vector512<float> b) => (a.AsInt32() + b.AsInt32()).AsSingle();

@@ -1,3 +1,4 @@
+using System;
 using System.Linq;
 using Gradpack.Kernels;
 using Gradpack.Onnx;
@@ -8,9 +9,9 @@ namespace Gradpack.Planning
     internal sealed class Call
     {
         private readonly Graph graph;
-        private readonly System.Func<string, View> lookUp;
+        private readonly Func<string, View> lookUp;
 
-        public Call(Graph graph, Node node, StepBuilder builder, System.Func<string, View> lookUp)
+        public Call(Graph graph, Node node, StepBuilder builder, Func<string, View> lookUp)
         {
             this.graph = graph;
             this.lookUp = lookUp;
@@ -25,7 +26,7 @@ namespace Gradpack.Planning
         public View this[int input] => Has(input) ? lookUp(Node.Inputs[input]) : throw new GraphException($"input {input} is missing");
 
         /// <summary>Every input. There is at least one.</summary>
-        public View[] All => Enumerable.Range(0, System.Math.Max(1, Node.Inputs.Count)).Select(input => this[input]).ToArray();
+        public View[] All => Enumerable.Range(0, Math.Max(1, Node.Inputs.Count)).Select(input => this[input]).ToArray();
 
         public bool Has(int input) => input >= 0 && input < Node.Inputs.Count && Node.Inputs[input] != "";
 

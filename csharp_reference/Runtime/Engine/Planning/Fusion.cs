@@ -5,50 +5,78 @@ using Gradpack.Steps;
 
 namespace Gradpack.Planning
 {
-    /// <summary>Merges a step into its only reader, where one kernel can do the work of both.</summary>
-    internal static class Fusion
+    /// <summary>Merges a step into its reader, where one kernel can do the work of both.</summary>
+    internal sealed class Fusion
     {
+        private readonly Dictionary<Storage, Step> writers = new Dictionary<Storage, Step>();
+        private readonly HashSet<Step> absorbed = new HashSet<Step>();
+
         public static List<Step> Apply(List<Step> steps)
         {
             foreach (View source in steps.SelectMany(step => step.Sources))
             {
                 source.Storage.Readers++;
             }
-            var writers = new Dictionary<Storage, Step>();
-            var merged = new HashSet<Step>();
-            for (int i = 0; i < steps.Count; i++)
-            {
-                if (steps[i] is MapStep map && FuseMaps(map, writers) is (Step fused, Step absorbed))
-                {
-                    steps[i] = fused;
-                    merged.Add(absorbed);
-                }
-                if (steps[i].Target.IsWhole)
-                {
-                    writers[steps[i].Target.Storage] = steps[i];
-                }
-            }
-            return steps.FindAll(step => !merged.Contains(step));
+            var pass = new Fusion();
+            return steps.ConvertAll(pass.Visit).FindAll(step => !pass.absorbed.Contains(step));
         }
 
-        private static (Step Fused, Step Absorbed)? FuseMaps(MapStep step, Dictionary<Storage, Step> writers)
+        private Step Visit(Step step)
         {
-            for (int side = 0; side < 2 && step.Op is Op.Add or Op.Mul; side++)
+            step = step switch
             {
-                View argument = step.Sources[side], other = step.Sources[1 - side];
+                MapStep map => FuseMaps(map),
+                MatMulStep product => FuseGather(product),
+                _ => step,
+            };
+            if (step.Target.IsWhole)
+            {
+                writers[step.Target.Storage] = step;
+            }
+            return step;
+        }
+
+        private Step FuseMaps(MapStep step)
+        {
+            for (int side = 0; side < step.Sources.Length; side++)
+            {
+                View argument = step.Sources[side];
                 if (argument.IsWhole && argument.Storage is { IsTemporary: true, Readers: 1 }
                     && writers.GetValueOrDefault(argument.Storage) is MapStep inner && inner.Target.HasShape(argument.Shape))
                 {
-                    switch (step.Op, inner.Op)
+                    View[] x = inner.Sources;
+                    MapStep? fused = (step.Op, inner.Op) switch
                     {
-                        case (Op.Add, Op.Mul):
-                            return (new MapStep(Op.MulAdd, step.Target, inner.Sources[0], inner.Sources[1], other), inner);
-                        case (Op.Mul, Op.Less):
-                            return (new MapStep(Op.MulLess, step.Target, other, inner.Sources[0], inner.Sources[1]), inner);
+                        (Op.Add, Op.Mul) => new MapStep(Op.MulAdd, step.Target, x[0], x[1], step.Sources[1 - side]),
+                        (Op.Mul, Op.Less) => new MapStep(Op.MulLess, step.Target, step.Sources[1 - side], x[0], x[1]),
+                        (Op.Relu, Op.Add) => new MapStep(Op.AddRelu, step.Target, x[0], x[1]),
+                        _ => null,
+                    };
+                    if (fused != null)
+                    {
+                        absorbed.Add(inner);
+                        return fused;
                     }
                 }
             }
-            return null;
+            return step;
+        }
+
+        // The patches of a convolution are many times the size of its image, so they are best never stored whole.
+        private Step FuseGather(MatMulStep step)
+        {
+            View patches = step.Sources[1];
+            if (patches.Storage.IsTemporary && writers.GetValueOrDefault(patches.Storage) is GatherStep gather
+                && GatheredMatMulStep.TryCreate(step, gather) is Step fused)
+            {
+                gather.Sources[0].Storage.Readers++;
+                if (--patches.Storage.Readers == 0)
+                {
+                    absorbed.Add(gather);
+                }
+                return fused;
+            }
+            return step;
         }
     }
 }

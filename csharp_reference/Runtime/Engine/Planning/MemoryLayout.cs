@@ -50,12 +50,12 @@ namespace Gradpack.Planning
 
         private static IEnumerable<Storage> Roots(Step step) => step.Views.Select(view => view.Storage.Root);
 
-        /// <summary>Rounds up by at most a quarter, so that similar sizes share a free list. Blocks have their own.</summary>
+        /// <summary>Rounds up by at most a quarter, so that similar sizes share a free list.</summary>
         private static int SizeClass(Storage storage)
         {
             if (storage.IsBlock)
             {
-                return ChainStep.BlockLength + Alignment;
+                return ChainStep.BlockLength;
             }
             int unit = Alignment;
             while (unit * 8 <= storage.Length)

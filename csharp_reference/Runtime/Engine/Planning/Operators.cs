@@ -65,7 +65,7 @@ namespace Gradpack.Planning
             ["Sin"] = Unary(Op.Sin),
             ["Cos"] = Unary(Op.Cos),
             ["Relu"] = Unary(Op.Relu),
-            ["LeakyRelu"] = call => Rectify(call, call[0], call.Scalar("alpha", 0.01f)),
+            ["LeakyRelu"] = call => call.Map(Op.LeakyRelu, call[0], call.Scalar("alpha", 0.01f)),
             ["Elu"] = call => Elu(call, 1),
             ["Selu"] = call => call.Map(Op.Mul, Elu(call, 1.67326319f), call.Scalar("gamma", 1.05070102f)),
             ["Sigmoid"] = Unary(Op.Sigmoid),
@@ -97,12 +97,11 @@ namespace Gradpack.Planning
             _ => throw new GraphException("only casts to float32 and bool are portable"),
         };
 
-        private static View Elu(Call call, float alpha) =>
-            Rectify(call, call.Map(Op.Sub, call.Map(Op.Exp, call[0]), StepBuilder.Scalar(1)), call.Scalar("alpha", alpha));
-
-        /// <summary>The input where it is not negative, and elsewhere <paramref name="below"/> times a slope.</summary>
-        private static View Rectify(Call call, View below, View slope) =>
-            call.Map(Op.Where, call.Map(Op.Less, call[0], StepBuilder.Scalar(0)), call.Map(Op.Mul, below, slope), call[0]);
+        private static View Elu(Call call, float alpha)
+        {
+            View below = call.Map(Op.Mul, call.Map(Op.Sub, call.Map(Op.Exp, call[0]), StepBuilder.Scalar(1)), call.Scalar("alpha", alpha));
+            return call.Map(Op.Where, call.Map(Op.Less, call[0], StepBuilder.Scalar(0)), below, call[0]);
+        }
 
         private static View Reduce(Call call, Op op)
         {

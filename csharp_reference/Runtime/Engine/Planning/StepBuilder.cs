@@ -1,3 +1,4 @@
+using System;
 using System.Collections.Generic;
 using System.Linq;
 using Gradpack.Kernels;
@@ -19,7 +20,7 @@ namespace Gradpack.Planning
             return view;
         }
 
-        public static View Scalar(float value) => Constant(new int[0], value);
+        public static View Scalar(float value) => Constant(Array.Empty<int>(), value);
 
         public View Contiguous(View view)
         {
@@ -85,7 +86,7 @@ namespace Gradpack.Planning
         }
 
         /// <summary>Adds a step that resizes one axis, and sees its tensors as contiguous [outer, axis, inner].</summary>
-        private View AlongAxis(View view, int axis, int newSize, System.Func<View, View, Step> makeStep)
+        private View AlongAxis(View view, int axis, int newSize, Func<View, View, Step> makeStep)
         {
             (int outer, int size, int inner) = Shapes.Around(view.Shape, axis);
             View source = Reshape(Contiguous(view), outer, size, inner);

@@ -1,3 +1,5 @@
+using System;
+
 namespace Gradpack.Planning
 {
     /// <summary>
@@ -53,7 +55,7 @@ namespace Gradpack.Planning
             }
             Parent = parent;
             Offset = offset;
-            parent.height = System.Math.Max(parent.height, height + 1);
+            parent.height = Math.Max(parent.height, height + 1);
             return true;
         }
     }

@@ -106,6 +106,9 @@ namespace Gradpack.Steps
             offsets = Array.ConvertAll(indices, index => index * inner);
         }
 
+        /// <summary>Where in the source each gathered run begins.</summary>
+        public int[] Offsets => offsets;
+
         [MethodImpl(Jit.Hot)]
         public override void Run(float** banks)
         {

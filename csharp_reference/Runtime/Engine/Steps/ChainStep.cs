@@ -8,7 +8,7 @@ namespace Gradpack.Steps
     /// <summary>Element-wise steps run together, block by block, so that what passes between them stays in the cache.</summary>
     internal sealed unsafe class ChainStep : Step
     {
-        public const int BlockLength = 1024;
+        public const int BlockLength = 2048;
 
         private readonly MapStep[] members;
         private readonly int count, stretch;

@@ -1,3 +1,4 @@
+using System;
 using System.Linq;
 using System.Runtime.CompilerServices;
 using Gradpack.Kernels;
@@ -21,7 +22,7 @@ namespace Gradpack.Steps
         {
             this.kernels = kernels;
             shape = Target.Shape.Where(size => size > 1).ToArray();
-            shape = Enumerable.Repeat(1, System.Math.Max(0, 2 - shape.Length)).Concat(shape).ToArray();
+            shape = Enumerable.Repeat(1, Math.Max(0, 2 - shape.Length)).Concat(shape).ToArray();
             View to = Squeeze(Target), from = Squeeze(Sources[0]);
             (targetStrides, sourceStrides) = (to.Strides, from.Strides);
             (target, source) = (new Operand(to), new Operand(from));

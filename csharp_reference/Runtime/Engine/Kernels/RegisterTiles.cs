@@ -1,0 +1,143 @@
+using System;
+using System.Runtime.CompilerServices;
+
+namespace Gradpack.Kernels
+{
+    /// <summary>Keeps a tile of C in registers, six rows by as many vectors as fit, while a panel goes by.</summary>
+    internal readonly unsafe struct RegisterTiles<V, S, TMaxVectors> : IPanelKernel
+        where V : unmanaged
+        where S : struct, ISimd<V>
+        where TMaxVectors : struct, ICount
+    {
+        [MethodImpl(Jit.Inline)]
+        public int PanelVectors(int vectorsLeft) => Math.Min(default(TMaxVectors).Value, vectorsLeft == 3 ? 2 : vectorsLeft);
+
+        [MethodImpl(Jit.Hot)]
+        public void Multiply(in Product part)
+        {
+            switch (part.Columns / default(S).Width)
+            {
+                case 4: MultiplyPanel<Four>(part); break;
+                case 2: MultiplyPanel<Two>(part); break;
+                default: MultiplyPanel<One>(part); break;
+            }
+        }
+
+        [MethodImpl(Jit.Hot)]
+        private static void MultiplyPanel<TVectors>(in Product part)
+            where TVectors : struct, ICount
+        {
+            int row = 0;
+            // Eight rows are better done as four and four than as six and two.
+            for (; part.Rows - row >= 6 && part.Rows - row != 8; row += 6)
+            {
+                Tile<Six, TVectors>(part, row);
+            }
+            for (; part.Rows - row >= 4; row += 4)
+            {
+                Tile<Four, TVectors>(part, row);
+            }
+            for (; part.Rows - row >= 2; row += 2)
+            {
+                Tile<Two, TVectors>(part, row);
+            }
+            if (row < part.Rows)
+            {
+                Tile<One, TVectors>(part, row);
+            }
+        }
+
+        // Spelled out, because only plain local variables are sure to stay in registers.
+        [MethodImpl(Jit.Hot)]
+        private static void Tile<TRows, TVectors>(in Product part, int row)
+            where TRows : struct, ICount
+            where TVectors : struct, ICount
+        {
+            S s = default;
+            V c00 = default, c01 = default, c02 = default, c03 = default;
+            V c10 = default, c11 = default, c12 = default, c13 = default;
+            V c20 = default, c21 = default, c22 = default, c23 = default;
+            V c30 = default, c31 = default, c32 = default, c33 = default;
+            V c40 = default, c41 = default, c42 = default, c43 = default;
+            V c50 = default, c51 = default, c52 = default, c53 = default;
+            float* a = part.A.At(row, 0), b = part.B.Data;
+            long stride = part.A.RowStride, stride3 = 3 * stride, stride5 = 5 * stride;
+            long stepA = part.A.ColumnStride, stepB = part.B.RowStride;
+            for (int left = part.Depth; left > 0; left--, a += stepA, b += stepB)
+            {
+                V x, b0 = s.Load(b), b1 = b0, b2 = b0, b3 = b0;
+                if (default(TVectors).Value > 1) { b1 = s.Load(b + s.Width); }
+                if (default(TVectors).Value > 2) { b2 = s.Load(b + 2 * s.Width); }
+                if (default(TVectors).Value > 3) { b3 = s.Load(b + 3 * s.Width); }
+                x = s.Splat(a[0]);
+                c00 = s.MulAdd(x, b0, c00);
+                if (default(TVectors).Value > 1) { c01 = s.MulAdd(x, b1, c01); }
+                if (default(TVectors).Value > 2) { c02 = s.MulAdd(x, b2, c02); }
+                if (default(TVectors).Value > 3) { c03 = s.MulAdd(x, b3, c03); }
+                if (default(TRows).Value > 1)
+                {
+                    x = s.Splat(a[stride]);
+                    c10 = s.MulAdd(x, b0, c10);
+                    if (default(TVectors).Value > 1) { c11 = s.MulAdd(x, b1, c11); }
+                    if (default(TVectors).Value > 2) { c12 = s.MulAdd(x, b2, c12); }
+                    if (default(TVectors).Value > 3) { c13 = s.MulAdd(x, b3, c13); }
+                }
+                if (default(TRows).Value > 2)
+                {
+                    x = s.Splat(a[2 * stride]);
+                    c20 = s.MulAdd(x, b0, c20);
+                    if (default(TVectors).Value > 1) { c21 = s.MulAdd(x, b1, c21); }
+                    if (default(TVectors).Value > 2) { c22 = s.MulAdd(x, b2, c22); }
+                    if (default(TVectors).Value > 3) { c23 = s.MulAdd(x, b3, c23); }
+                }
+                if (default(TRows).Value > 3)
+                {
+                    x = s.Splat(a[stride3]);
+                    c30 = s.MulAdd(x, b0, c30);
+                    if (default(TVectors).Value > 1) { c31 = s.MulAdd(x, b1, c31); }
+                    if (default(TVectors).Value > 2) { c32 = s.MulAdd(x, b2, c32); }
+                    if (default(TVectors).Value > 3) { c33 = s.MulAdd(x, b3, c33); }
+                }
+                if (default(TRows).Value > 4)
+                {
+                    x = s.Splat(a[4 * stride]);
+                    c40 = s.MulAdd(x, b0, c40);
+                    if (default(TVectors).Value > 1) { c41 = s.MulAdd(x, b1, c41); }
+                    if (default(TVectors).Value > 2) { c42 = s.MulAdd(x, b2, c42); }
+                    if (default(TVectors).Value > 3) { c43 = s.MulAdd(x, b3, c43); }
+                }
+                if (default(TRows).Value > 5)
+                {
+                    x = s.Splat(a[stride5]);
+                    c50 = s.MulAdd(x, b0, c50);
+                    if (default(TVectors).Value > 1) { c51 = s.MulAdd(x, b1, c51); }
+                    if (default(TVectors).Value > 2) { c52 = s.MulAdd(x, b2, c52); }
+                    if (default(TVectors).Value > 3) { c53 = s.MulAdd(x, b3, c53); }
+                }
+            }
+            float* c = part.C.At(row, 0);
+            long cStride = part.C.RowStride;
+            bool add = part.Accumulate;
+            StoreRow<TVectors>(c, add, c00, c01, c02, c03);
+            if (default(TRows).Value > 1) { StoreRow<TVectors>(c + cStride, add, c10, c11, c12, c13); }
+            if (default(TRows).Value > 2) { StoreRow<TVectors>(c + 2 * cStride, add, c20, c21, c22, c23); }
+            if (default(TRows).Value > 3) { StoreRow<TVectors>(c + 3 * cStride, add, c30, c31, c32, c33); }
+            if (default(TRows).Value > 4) { StoreRow<TVectors>(c + 4 * cStride, add, c40, c41, c42, c43); }
+            if (default(TRows).Value > 5) { StoreRow<TVectors>(c + 5 * cStride, add, c50, c51, c52, c53); }
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static void StoreRow<TVectors>(float* c, bool add, V c0, V c1, V c2, V c3)
+            where TVectors : struct, ICount
+        {
+            Store(c, add, c0);
+            if (default(TVectors).Value > 1) { Store(c + default(S).Width, add, c1); }
+            if (default(TVectors).Value > 2) { Store(c + 2 * default(S).Width, add, c2); }
+            if (default(TVectors).Value > 3) { Store(c + 3 * default(S).Width, add, c3); }
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static void Store(float* c, bool add, V value) =>
+            default(S).Store(c, add ? default(S).Add(value, default(S).Load(c)) : value);
+    }
+}

@@ -1,0 +1,87 @@
+using System;
+using System.Runtime.CompilerServices;
+using Gradpack.Kernels;
+using Gradpack.Planning;
+
+namespace Gradpack.Steps
+{
+    /// <summary>
+    /// A matrix product whose right operand is gathered rows, reshaped and perhaps transposed. It gathers a strip of
+    /// that operand's columns at a time, and multiplies the strip while it is still in the cache.
+    /// </summary>
+    internal sealed unsafe class GatheredMatMulStep : Step
+    {
+        // A smaller operand stays in the cache as it is.
+        private const int SmallestOperand = 1 << 17;
+        private const int TransposedStripColumns = 4;
+
+        private readonly int[] offsets;
+        private readonly int runLength, columns, stripColumns;
+        private Operand c, a, source, strip;
+        private KernelSet kernels = null!;
+        private Multiplier multiplier = null!;
+
+        // The strip is listed among the sources, though only this step writes it, so that it is given memory.
+        private GatheredMatMulStep(MatMulStep product, GatherStep gather, View strip, int[] offsets)
+            : base(product.Target, product.Sources[0], gather.Sources[0], strip)
+        {
+            this.offsets = offsets;
+            runLength = gather.Target.Shape[2];
+            (columns, stripColumns) = (Target.Shape[1], strip.Shape[1]);
+        }
+
+        public static Step? TryCreate(MatMulStep product, GatherStep gather)
+        {
+            View b = product.Sources[1];
+            (int depth, int columns, int runLength) = (b.Shape[0], b.Shape[1], gather.Target.Shape[2]);
+            if (gather.Target.Shape[0] != 1 || b.Count < SmallestOperand)
+            {
+                return null;
+            }
+            if (b.IsWhole && columns % runLength == 0)
+            {
+                int runsPerRow = columns / runLength, runsPerStrip = Math.Clamp(Product.MaxPanelWidth / runLength, 1, runsPerRow);
+                View strip = View.Allocate(new[] { depth, runsPerStrip * runLength });
+                return new GatheredMatMulStep(product, gather, strip, InStripOrder(gather.Offsets, runsPerRow, runsPerStrip));
+            }
+            if (b.Permute(1, 0).IsWhole && depth % runLength == 0 && columns >= TransposedStripColumns)
+            {
+                View strip = View.Allocate(new[] { TransposedStripColumns, depth }).Permute(1, 0);
+                return new GatheredMatMulStep(product, gather, strip, gather.Offsets);
+            }
+            return null;
+        }
+
+        public override void Link(KernelSet kernels)
+        {
+            this.kernels = kernels;
+            (c, a, source, strip) = (new Operand(Target), new Operand(Sources[0]), new Operand(Sources[1]), new Operand(Sources[2]));
+            multiplier = new Multiplier(kernels, Target.Slice(1, 0, stripColumns), Sources[0], Sources[2]);
+        }
+
+        [MethodImpl(Jit.Hot)]
+        public override void Run(float** banks)
+        {
+            int runsPerStrip = Sources[2].Count / runLength;
+            for (int column = 0, run = 0; column < columns; column += stripColumns, run += runsPerStrip)
+            {
+                ReadOnlySpan<int> starts = offsets.AsSpan(run, Math.Min(runsPerStrip, offsets.Length - run));
+                kernels.Gather(source.Start(banks), starts, runLength, strip.Start(banks));
+                multiplier.Multiply(c.In(banks).From(0, column), a.In(banks), strip.In(banks), Math.Min(stripColumns, columns - column), banks);
+            }
+        }
+
+        /// <summary>Reorders a table of offsets from row by row to strip by strip. The last strip is padded with zeros.</summary>
+        private static int[] InStripOrder(int[] offsets, int runsPerRow, int runsPerStrip)
+        {
+            int rows = offsets.Length / runsPerRow, strips = (runsPerRow + runsPerStrip - 1) / runsPerStrip;
+            var ordered = new int[strips * rows * runsPerStrip];
+            for (int i = 0; i < offsets.Length; i++)
+            {
+                int row = i / runsPerRow, run = i % runsPerRow;
+                ordered[(run / runsPerStrip * rows + row) * runsPerStrip + run % runsPerStrip] = offsets[i];
+            }
+            return ordered;
+        }
+    }
+}
