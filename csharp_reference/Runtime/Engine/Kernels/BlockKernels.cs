@@ -1,5 +1,9 @@
 using System;
+using System.Numerics;
 using System.Runtime.CompilerServices;
+#if NET
+using System.Runtime.Intrinsics;
+#endif
 
 namespace Gradpack.Kernels
 {
@@ -32,7 +36,7 @@ namespace Gradpack.Kernels
             }
             else
             {
-                CopyElements(source, target, rows, columns);
+                CopyRest(source, target, rows, columns);
             }
         }
 
@@ -40,6 +44,14 @@ namespace Gradpack.Kernels
         [MethodImpl(Jit.Hot)]
         public static void Gather(float* source, ReadOnlySpan<int> offsets, int length, float* target)
         {
+            if (length == 1)
+            {
+                foreach (int offset in offsets)
+                {
+                    *target++ = source[offset];
+                }
+                return;
+            }
             foreach (int offset in offsets)
             {
                 CopyRun(source + offset, target, length);
@@ -73,18 +85,32 @@ namespace Gradpack.Kernels
             return sum;
         }
 
+        /// <summary>The last vector may overlap the one before it.</summary>
         [MethodImpl(Jit.Inline)]
-        public static void CopyRun(float* source, float* target, long length)
+        private static void CopyRun(float* source, float* target, long length)
         {
             S s = default;
-            long i = 0;
-            for (; i + s.Width <= length; i += s.Width)
+            if (length >= s.Width)
             {
-                s.Store(target + i, s.Load(source + i));
+                for (long i = 0; i < length - s.Width; i += s.Width)
+                {
+                    s.Store(target + i, s.Load(source + i));
+                }
+                s.Store(target + length - s.Width, s.Load(source + length - s.Width));
             }
-            for (; i < length; i++)
+            else if (length >= 4)
             {
-                target[i] = source[i];
+                for (long i = 0; i < length - 4; i += 4)
+                {
+                    *(Vector4*)(target + i) = *(Vector4*)(source + i);
+                }
+                *(Vector4*)(target + length - 4) = *(Vector4*)(source + length - 4);
+            }
+            else
+            {
+                target[0] = source[0];
+                target[length >> 1] = source[length >> 1];
+                target[length - 1] = source[length - 1];
             }
         }
 
@@ -110,20 +136,28 @@ namespace Gradpack.Kernels
             }
             if (wholeColumns < columns)
             {
-                CopyElements(source.From(0, wholeColumns), target.From(0, wholeColumns), wholeRows, columns - wholeColumns);
+                CopyRest(source.From(0, wholeColumns), target.From(0, wholeColumns), wholeRows, columns - wholeColumns);
             }
             if (wholeRows < rows)
             {
-                CopyElements(source.From(wholeRows, 0), target.From(wholeRows, 0), rows - wholeRows, columns);
+                CopyRest(source.From(wholeRows, 0), target.From(wholeRows, 0), rows - wholeRows, columns);
             }
         }
 
+        /// <summary>For what whole vectors and squares leave over.</summary>
         [MethodImpl(Jit.Hot)]
-        private static void CopyElements(in Matrix source, in Matrix target, int rows, int columns)
+        private static void CopyRest(in Matrix source, in Matrix target, int rows, int columns)
         {
+#if NET
+            if (default(S).SquareSize > 4 && rows >= 4 && columns >= 4 && source.ColumnStride == 1 && target.RowStride == 1)
+            {
+                BlockKernels<Vector128<float>, Simd128>.Copy(source, target, rows, columns);
+                return;
+            }
+#endif
             if (rows > columns)
             {
-                CopyElements(source.Transposed(), target.Transposed(), columns, rows);
+                CopyRest(source.Transposed(), target.Transposed(), columns, rows);
                 return;
             }
             long sourceStep = source.ColumnStride, targetStep = target.ColumnStride;

@@ -26,16 +26,28 @@ namespace Gradpack.Kernels
             {
                 MultiplyColumns<One>(p, column);
             }
-            // The terms that do not fill a vector.
-            for (int k = p.Depth & -default(S).Width; k < p.Depth; k++)
+            if (p.Depth % default(S).Width != 0)
             {
-                for (column = 0; column < p.Columns; column++)
+                AddLastTerms(p);
+            }
+        }
+
+        /// <summary>Adds the terms that do not fill a vector.</summary>
+        [MethodImpl(Jit.Hot)]
+        private static void AddLastTerms(in Product p)
+        {
+            long first = p.Depth & -default(S).Width, count = p.Depth - first;
+            for (int row = 0; row < p.Rows; row++)
+            {
+                float* a = p.A.At(row, first), b = p.B.At(first, 0), c = p.C.At(row, 0);
+                for (int left = p.Columns; left > 0; left--, b += p.B.ColumnStride, c += p.C.ColumnStride)
                 {
-                    float b = *p.B.At(k, column);
-                    for (int row = 0; row < p.Rows; row++)
+                    float sum = *c;
+                    for (long k = 0; k < count; k++)
                     {
-                        *p.C.At(row, column) += *p.A.At(row, k) * b;
+                        sum += a[k] * b[k];
                     }
+                    *c = sum;
                 }
             }
         }

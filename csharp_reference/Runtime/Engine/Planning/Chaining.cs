@@ -10,6 +10,9 @@ namespace Gradpack.Planning
     /// </summary>
     internal sealed class Chaining
     {
+        // Anything smaller stays in the cache as it is.
+        private const int SmallestChained = 4096;
+
         private readonly List<Step> ordered = new List<Step>();
         private readonly List<MapStep> chain = new List<MapStep>();
         private HashSet<Storage> results = new HashSet<Storage>();
@@ -28,7 +31,7 @@ namespace Gradpack.Planning
 
         private void Add(Step step)
         {
-            if (step is MapStep map && map.Target.Count > ChainStep.BlockLength)
+            if (step is MapStep map && map.Target.Count >= SmallestChained)
             {
                 if (!Fits(map))
                 {

@@ -48,7 +48,7 @@ namespace Gradpack.Steps
         {
             (int m, int n, int k) = Sizes(views);
             return views[1].Strides[1] == 1 && views[2].Strides[0] == 1
-                ? (double)m * n * (0.6 * (k / kernels.Width) + 3 + 2 * (k % kernels.Width))
+                ? (double)m * n * (0.6 * (k / kernels.Width) + 3 + (k % kernels.Width))
                 : double.PositiveInfinity;
         }
 
@@ -66,9 +66,9 @@ namespace Gradpack.Steps
             (int m, int n) = (view.Shape[0], view.Shape[1]);
             if (view.Strides[1] == 1)
             {
-                return (double)m * (n % kernels.Width);
+                return n % kernels.Width == 0 ? 0 : 4.0 * m;
             }
-            double inSquares = kernels.Width > 1 ? (m & -8) * (n & -8) : 0;
+            double inSquares = kernels.Width > 1 ? (m & -4) * (n & -4) : 0;
             return 0.25 * inSquares + (view.Count - inSquares);
         }
     }
