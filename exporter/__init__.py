@@ -1,1 +1,8 @@
-"""Everything that needs PyTorch."""
+"""Everything that needs PyTorch: learners, tracing, lowering, and the reference that graphs are verified against."""
+
+from exporter.assembly import reference
+from exporter.exporting import export
+from exporter.lowering.registry import decomposition
+from exporter.recipe import Cloning, Optimizer, Recipe, Reward
+
+__all__ = ["Cloning", "Optimizer", "Recipe", "Reward", "decomposition", "export", "reference"]

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +10,14 @@ from typing import BinaryIO
 from simulator.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
+
+_RECORDING_SUFFIXES = (".demo", ".trace", ".hdf5", ".arrow", ".parquet", ".json")
+"""What is read from a folder of demos or traces, or from a Minari dataset."""
+
+
+def as_paths(paths: Paths | None) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths or ()]
 
 
 @contextmanager
@@ -39,8 +47,14 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
             raise InputError(f"cannot write {output}: it is not a regular file")
         if not output.resolve().parent.is_dir():
             raise InputError(f"cannot write {output}: the folder {output.parent} does not exist")
-        if output.exists() and any(output.samefile(path) for path in read):
+        if output.exists() and any(_is_read(output, path) for path in read):
             raise InputError(f"cannot write {output}: it is also an input of this command")
         if output.resolve() in written:
             raise InputError(f"cannot write {output}: it is named for two outputs")
         written.add(output.resolve())
+
+
+def _is_read(file: Path, source: Path) -> bool:
+    """Whether a file is this input or, if the input is a folder, one of the recordings in it."""
+    inside = source.is_dir() and file.resolve().is_relative_to(source.resolve())
+    return file.samefile(source) or (inside and file.suffix.lower() in _RECORDING_SUFFIXES)

@@ -39,3 +39,17 @@ class Spaces(msgspec.Struct, frozen=True):
     def branch_spans(self) -> list[slice]:
         """Where each branch lies among the choices."""
         return [slice(*ends) for ends in pairwise(accumulate(self.branches, initial=0))]
+
+    def fits(self, other: "Spaces") -> bool:
+        return (self.sensors, self.continuous, self.branches) == (other.sensors, other.continuous, other.branches)
+
+    def as_options(self) -> str:
+        """The options of `export` that give these sizes."""
+        options = [f"--obs-shape {','.join(map(str, shape))}" for shape in self.sensors]
+        options += [f"--continuous {self.continuous}"] if self.continuous else []
+        return " ".join(options + ([f"--branches {','.join(map(str, self.branches))}"] if self.branches else []))
+
+    def __str__(self) -> str:
+        actions = [f"{self.continuous} continuous"] if self.continuous else []
+        actions += [f"branches {list(self.branches)}"] if self.branches else []
+        return f"sensors {[list(shape) for shape in self.sensors]} and {' plus '.join(actions)}"

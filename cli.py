@@ -1,0 +1,346 @@
+"""gradpack's command line: options and printing. It joins the two packages, and imports each only when a command needs it."""
+
+import contextlib
+import functools
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+import simulator
+from simulator.errors import InputError, notices
+
+if TYPE_CHECKING:
+    from simulator.verification.reference import ReferenceFactory
+
+DEFAULT_GRAPH = "model.onnx"
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_LONGEST_LIST = 12
+
+Command = Callable[..., Any]
+
+
+def sizes(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.lower().replace("x", ",").split(",") if part.strip())
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of whole numbers, such as 64,64") from None
+
+
+def column(text: str) -> tuple[str, str]:
+    field, _, name = text.partition("=")
+    if not name:
+        raise ValueError(f"{text!r} does not have the form FIELD=NAME, such as obs=position")
+    return field, name
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def flag(name: str, text: str) -> Callable[[Command], Command]:
+    """A flag that is None when absent, so that it overrides nothing."""
+    return click.option(name, is_flag=True, default=None, help=text)
+
+
+def choice(name: str, choices: str, text: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option(name, type=click.Choice(choices.split(), case_sensitive=False), help=text, **more)
+
+
+graph_option = click.option("--graph", metavar="FILE", help=f"The training graph.  [default: {DEFAULT_GRAPH}]")
+demo_option = click.option("--demo", metavar="FILE", multiple=True, help="An expert's recorded play; repeatable.")
+column_option = click.option(
+    "--column", "columns", type=column, metavar="FIELD=NAME", multiple=True, callback=lambda _, __, pairs: dict(pairs),
+    help="The column that holds a field, as in obs=position; repeatable.",
+)  # fmt: skip
+code_options = options(
+    click.option("--model", metavar="FILE.py:FACTORY", help="Your own network: FACTORY() returns an nn.Module."),
+    click.option("--loss", metavar="FILE.py:FUNCTION", help="Your own loss: FUNCTION(model, batch) returns a scalar."),
+)
+run_options = options(
+    click.option("--lr", type=float, help="The learning rate.  [default: the graph's]"),
+    click.option("--gamma", type=float, help="The discount.  [default: the graph's]"),
+    click.option("--seed", type=int, default=0, show_default=True, help="Runs with one seed repeat exactly."),
+    click.option("--state", metavar="FILE", help="Start from this state instead of the graph's initial one."),
+    click.option("--save-state", metavar="FILE", help="Write the final state."),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+def main() -> None:
+    """Export a PyTorch training step as one plain ONNX graph, and prove that it matches PyTorch.
+
+    Exit status: 0 done and matching, 1 a mismatch or a diverged run, 2 bad input or a missing tool.
+    """
+    logging.basicConfig(format="%(message)s")
+
+
+def command(function: Command) -> click.Command:
+    """Make a command of a function that returns its result, a text for people, and whether it failed."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+    @functools.wraps(function)
+    def run(as_json: bool, **arguments: Any) -> None:
+        try:
+            # What a user's model or environment prints must not spoil the one object on stdout.
+            with contextlib.redirect_stdout(sys.stderr):
+                result, text, failed = function(**arguments)
+        except InputError as error:
+            _stop(str(error), BAD_INPUT, as_json)
+        except MemoryError:
+            _stop("there is not enough memory for this job", BAD_INPUT, as_json)
+        except KeyboardInterrupt:
+            _stop("interrupted", INTERRUPTED, as_json)
+        _print(result if as_json else text)
+        sys.exit(FAILED if failed else 0)
+
+    return main.command()(run)
+
+
+def _print(result: object) -> None:
+    import json
+
+    import msgspec
+
+    # msgspec writes null for an infinity, and json escapes whatever a Windows console could not encode.
+    click.echo(result if isinstance(result, str) else json.dumps(json.loads(msgspec.json.encode(result))))
+
+
+def _stop(message: str, status: int, as_json: bool) -> NoReturn:
+    click.echo(f"error: {message}", err=True)
+    if as_json:
+        _print({"error": message})
+    sys.exit(status)
+
+
+def _table(description: dict[str, Any]) -> str:
+    def show(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {show(item)}" for key, item in value.items())
+        if isinstance(value, list | tuple) and value and isinstance(value[0], str):
+            more = f", and {len(value) - _LONGEST_LIST} more" if len(value) > _LONGEST_LIST else ""
+            return ", ".join(value[:_LONGEST_LIST]) + more
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return f"{value:.6g}" if isinstance(value, float) else str(list(value) if isinstance(value, tuple) else value)
+
+    shown = {
+        key.replace("_", " "): show(value) for key, value in description.items() if value not in (None, [], (), {})
+    }
+    return "\n".join(f"{key:<{max(map(len, shown))}}  {text}" for key, text in shown.items())
+
+
+def _reference(model: str | None, loss: str | None) -> "ReferenceFactory":
+    """PyTorch is imported only once the inputs have been read and found good."""
+
+    def build(graph: "simulator.Graph") -> Any:
+        import exporter
+
+        return exporter.reference(model, loss)(graph)
+
+    return build
+
+
+def _protect_code(outputs: list[str | None], *code: str | None) -> None:
+    from simulator.files import check_outputs
+
+    check_outputs(outputs, [name.rpartition(":")[0] for name in code if name])
+
+
+@command
+@click.option("--out", metavar="FILE", default=DEFAULT_GRAPH, show_default=True, help="The graph to write.")
+@choice("--algo", "dqn bc ppo", "The learner.  [default: dqn, or ppo with --reward]")
+@click.option(
+    "--like", metavar="TRANSITIONS", multiple=True, help="Take the sensors, actions and masks from a recording."
+)
+@click.option(
+    "--obs-shape", type=sizes, metavar="3,40,40", multiple=True, help="One sensor, channels first; repeatable."
+)
+@click.option("--branches", type=sizes, metavar="3,2", help="The number of choices in each discrete branch.")
+@click.option("--continuous", type=int, help="The number of continuous actions.")
+@click.option("--masks", is_flag=True, help="Take action masks.")
+@click.option("--hidden", type=sizes, metavar="64,64", help="The built-in networks' layers.  [default: 64,64]")
+@flag("--normalize", "Keep a running normaliser per vector sensor.")
+@click.option("--memory", type=int, help="The size of an LSTM's memory, h and c together (ppo, bc).")
+@click.option("--sequence-length", type=int, help="Rows per training sequence with --memory.  [default: 16]")
+@code_options
+@click.option("--weights", metavar="FILE", help="Start from a state dict of the model.")
+@demo_option
+@choice("--reward", "gail vail curiosity", "A learned reward for PPO; repeatable.", multiple=True)
+@flag("--use-actions", "Show GAIL's discriminator the actions and done, too.")
+@click.option(
+    "--cloning", type=float, metavar="STRENGTH", help="Clone beside PPO.  [default: 1 with --demo and no --reward]"
+)
+@choice("--optimizer", "adam adamw sgd rmsprop", "As in torch.optim.  [default: adam]")
+@click.option("--weight-decay", type=float, help="As in torch.optim.")
+@click.option("--momentum", type=float, help="For sgd and rmsprop.")
+@flag("--nesterov", "For sgd with momentum.")
+@click.option("--max-grad-norm", type=float, help="Clip the gradient to this norm.")
+@choice("--td-loss", "huber mse", "DQN's loss.  [default: huber]")
+@flag("--double", "Use double Q-learning.")
+@click.option("--target-update", type=int, help="Copy the target after every so many updates.  [default: 100]")
+@click.option("--tau", type=float, help="Blend the target by this share on every update instead.")
+@click.option("--lr", type=float, help="The learning rate that hosts start with.")
+@click.option("--gamma", type=float, help="The discount that hosts start with.")
+@click.option("--batch-size", type=int, help="The batch size that hosts start with.")
+@click.option("--buffer-size", type=int, help="Rows in the replay buffer, or in one PPO rollout.")
+@click.option("--max-steps", type=int, help="Environment steps over which the linear schedules fall.")
+@choice(
+    "--target",
+    "portable standard",
+    "portable runs on Unity and the C# engine too.",
+    default="portable",
+    show_default=True,
+)
+@click.option("--seed", type=int, help="Of the initial weights.  [default: 0]")
+@column_option
+def export(out: str, reward: tuple[str, ...], use_actions: bool | None, cloning: float | None, **arguments: Any) -> Any:
+    """Write a training graph, after checking it against PyTorch.
+
+    With no sizes, it is a DQN for CartPole.
+    """
+    import exporter
+    from simulator.commands.describe import describe_model
+    from simulator.verification.verifier import Mismatched
+
+    if use_actions and not {"gail", "vail"} & set(reward):
+        raise InputError("--use-actions needs --reward gail or vail")
+    rewards = tuple({"kind": kind, **({"use_actions": True} if use_actions else {})} for kind in reward)
+    try:
+        graph = exporter.export(
+            out, rewards=rewards, cloning=None if cloning is None else {"strength": cloning}, **arguments
+        )
+    except Mismatched as error:
+        text = f"nothing was written, because the graph differs from PyTorch at {error}"
+        return {"verdict": "mismatch", "error": text}, text, True
+    facts = describe_model(graph.model, out)
+    feeding = "can" if facts["generator_can_feed"] else "cannot"
+    text = (
+        f"wrote {out}: {facts['learner']} for {graph.manifest.spaces}, {facts['parameters']:,} weights, {facts['nodes']:,} nodes\n"
+        f"It matches PyTorch at three batch sizes. ML-Agents' unmodified training generator {feeding} feed it."
+    )
+    return {"out": out, **facts}, text, False
+
+
+@command
+@click.option("--transitions", metavar="FILE", multiple=True, help="A recording or a folder of them; repeatable.")
+@click.option("--example", is_flag=True, help="Replay the CartPole recording that ships with gradpack.")
+@graph_option
+@code_options
+@demo_option
+@click.option("--updates", type=int, default=1000, show_default=True, help="Optimiser steps of the main update.")
+@click.option("--batch-size", type=int, help="Rows per update.  [default: the graph's]")
+@run_options
+@choice("--runtime", "onnxruntime csharp", "What runs the graph.", default="onnxruntime", show_default=True)
+@click.option("--save-trace", metavar="FILE", help="Record every call, as a device would.")
+@click.option("--no-verify", is_flag=True, help="Only run the graph, without PyTorch.")
+@column_option
+def simulate(
+    transitions: tuple[str, ...],
+    example: bool,
+    graph: Any,
+    model: str | None,
+    loss: str | None,
+    no_verify: bool,
+    **arguments: Any,
+) -> Any:
+    """Replay transitions through a graph, and verify every update."""
+    from simulator.commands.inputs import check_run_outputs
+    from simulator.transitions import CARTPOLE
+
+    recording: Any = [*transitions, *([CARTPOLE] if example else [])]
+    if not recording:
+        raise InputError("give a recording with --transitions FILE, or try --example")
+    outputs = [arguments["save_state"], arguments["save_trace"]]
+    _protect_code(outputs, model, loss)
+    if graph is None and not Path(DEFAULT_GRAPH).exists():
+        check_run_outputs(recording, arguments["state"], *outputs)
+        if no_verify:
+            raise InputError(
+                f"there is no {DEFAULT_GRAPH}, and --no-verify cannot build one without PyTorch: run export first"
+            )
+        graph = _default_graph(recording, model, loss, arguments["columns"])
+    reference = None if no_verify else _reference(model, loss)
+    outcome = simulator.simulate(recording, graph or DEFAULT_GRAPH, reference=reference, progress=True, **arguments)
+    return outcome, _summary(outcome), outcome.failed
+
+
+def _default_graph(
+    recording: list[str], model: str | None, loss: str | None, columns: dict[str, str]
+) -> "simulator.Graph":
+    spaces = simulator.read_transitions(recording, columns=columns, needs=()).spaces
+    import exporter
+
+    algo = "bc" if spaces.continuous else "dqn"
+    notices.warning(f"there is no {DEFAULT_GRAPH}, so a default {algo} graph for this recording is built in memory")
+    return exporter.export(None, like=spaces, algo=algo, model=model, loss=loss)
+
+
+def _summary(outcome: "simulator.Outcome") -> str:
+    if outcome.failed or outcome.final_loss is None:
+        return str(outcome)
+    return f"{outcome}\nfinal loss {outcome.final_loss:.6g}, {outcome.updates_per_second:,.0f} updates/s, on {outcome.platform}"
+
+
+@command
+@click.argument("trace", metavar="TRACE")
+@graph_option
+@code_options
+def verify(trace: str, graph: str | None, model: str | None, loss: str | None) -> Any:
+    """Check the updates that a device recorded."""
+    outcome = simulator.verify(trace, graph or DEFAULT_GRAPH, reference=_reference(model, loss))
+    return outcome, _summary(outcome), outcome.failed
+
+
+@command
+@click.option("--env", required=True, metavar="ID", help="A Gymnasium environment, such as CartPole-v1.")
+@graph_option
+@click.option("--steps", type=int, default=100_000, show_default=True, help="Environment steps to learn for.")
+@demo_option
+@click.option("--task-reward", type=float, help="The weight of the environment's reward; 0 leaves the learned ones.")
+@run_options
+@column_option
+def train(env: str, graph: str | None, **arguments: Any) -> Any:
+    """Let a graph learn in a Gymnasium environment, without PyTorch."""
+    import msgspec
+
+    training = simulator.train(env, graph or DEFAULT_GRAPH, progress=True, **arguments)
+    return msgspec.structs.asdict(training) | {"episodes": len(training.episodes)}, str(training), training.diverged
+
+
+@command
+@click.argument("file")
+@click.option("--graph", metavar="FILE", help="The graph that a state belongs to.")
+@column_option
+def inspect(file: str, **arguments: Any) -> Any:
+    """Describe a graph, a state, a trace or a transitions file.
+
+    Any ONNX file is also checked against the rules of the portable target.
+    """
+    description = simulator.inspect(file, **arguments)
+    return description, _table(description), False
+
+
+@command
+@click.argument("source", metavar="IN")
+@click.argument("out", metavar="OUT")
+@column_option
+def convert(source: str, out: str, columns: dict[str, str]) -> Any:
+    """Rewrite transitions as .npz, .csv, .jsonl or .parquet."""
+    from simulator.files import check_outputs
+
+    check_outputs([out], [source])
+    try:
+        transitions = simulator.read_transitions(source, columns=columns)
+    except InputError:
+        # A table of only observations and actions is still worth converting.
+        transitions = simulator.read_transitions(source, columns=columns, needs=())
+    simulator.write_transitions(transitions, out)
+    return {"out": out, "transitions": len(transitions)}, f"wrote {len(transitions):,} transitions to {out}", False
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Checking a new graph against PyTorch, on inputs and at batch sizes that it was not traced with."""
+
+import contextlib
+
+from exporter.eager.trainer import EagerReference
+from exporter.program import Program
+from simulator.contract import names
+from simulator.contract.call import Tensors
+from simulator.contract.graph import Graph
+from simulator.errors import InputError
+from simulator.hosts.trainer import Diverged, Trainer, is_finite
+from simulator.runtimes.ort import OnnxRuntime
+from simulator.verification.verifier import Verifier
+
+BATCH_SIZES = (1, 4, 38)
+_SEQUENCE_COUNTS = (1, 2, 4)
+
+
+def check_graph(graph: Graph, program: Program) -> None:
+    """Run every use at each size, each on the state that the last left. Raises Mismatched, or InputError for a NaN."""
+    reference, examples = EagerReference(program), program.examples(seed=program.learner.recipe.seed + 1000)
+    trainer = Trainer(graph.manifest, OnnxRuntime(graph), graph.initial_state)
+    with Verifier(graph.manifest, reference) as verifier:
+        trainer.listeners.append(verifier.add)
+        for sizes in zip(BATCH_SIZES, _SEQUENCE_COUNTS, strict=True):
+            for use, spec in program.uses.items():
+                feeds = examples.feeds(spec.inputs, sizes[trainer.takes_sequences(use)])
+                if sizes[0] == 1 and program.changes_state(use) and not _trains_on(reference, use, feeds, trainer):
+                    continue
+                try:
+                    trainer.run(use, feeds)
+                except Diverged:
+                    verifier.finish()
+                    raise InputError(f"the graph's {use} gives a NaN or an infinity on random inputs") from None
+            verifier.finish()
+
+
+def _trains_on(reference: EagerReference, use: str, feeds: Tensors, trainer: Trainer) -> bool:
+    """Whether PyTorch itself can. With BatchNorm or a standard deviation, it cannot on one row."""
+    with contextlib.suppress(InputError):
+        stacked = {name: values[None].copy() for name, values in (feeds | {names.STATE_IN: trainer.state}).items()}
+        return is_finite(reference.expect(use, stacked, {}))
+    return False

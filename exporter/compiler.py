@@ -1,0 +1,171 @@
+"""From a program to a graph: write each use as one function of the state, trace it, lower it, and run the target's passes."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import partial
+
+import msgspec
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+from exporter import counter, optimizers
+from exporter.flat import from_row, to_row
+from exporter.learners.base import Results
+from exporter.lowering import nodes
+from exporter.lowering.interpreter import lower
+from exporter.lowering.nodes import BATCH, Node
+from exporter.lowering.placed import BatchNodes, Placed, batched_matrix, current_batch, fixed_matrix, whole
+from exporter.passes import build_model
+from exporter.program import Program, moment_slot
+from exporter.tracing.trace import record
+from exporter.user_code import reporting
+from simulator.contract import names
+from simulator.contract.graph import Graph
+from simulator.contract.manifest import Input, Manifest, Target
+from simulator.contract.portable import LARGEST_INDEX, check_portable
+from simulator.contract.state import Floats
+from simulator.errors import InputError
+
+_TRACED_ROWS = (5, 131)
+_TRACED_SEQUENCES = (3, 7)
+_SLOT = "slot:"
+"""Keeps the names of slots apart from those of inputs."""
+
+
+def compile_graph(program: Program, state: Floats, target: Target) -> Graph:
+    manifest = program.manifest()
+    if target == "portable" and manifest.state.size > LARGEST_INDEX:
+        raise InputError(
+            f"the state has {manifest.state.size:,} floats, and Barracuda indexes only 2^24: use --target standard"
+        )
+    problems: dict[str, None] = {}
+    outputs: dict[str, tuple[Node, int | str]] = {}
+    # Where both make an output, that of `act` comes later and wins, for it reads nothing that acting lacks.
+    for use, spec in manifest.uses.items():
+        for role, node in _lower_use(program, manifest, use, state, problems).items():
+            outputs[spec.outputs[role]] = node, "batch" if node.shape[0] == BATCH else 1
+    if problems:
+        raise InputError("cannot export these operations:\n" + "\n".join(f"  {problem}" for problem in problems))
+
+    model = build_model([_declare(name, spec) for name, spec in manifest.inputs.items()], outputs, target)
+    _add_constant(model, names.INITIAL_STATE, state)
+    digest = hashlib.sha256(model.SerializeToString() + msgspec.json.encode(manifest)).hexdigest()
+    manifest = msgspec.structs.replace(manifest, graph_id=digest[:32], target=target)
+    _add_constant(
+        model, names.MANIFEST, np.frombuffer(msgspec.json.encode(manifest), np.uint8).astype(np.float32)[None]
+    )
+    if target == "portable" and (violations := check_portable(model)):
+        raise InputError(f"this model has no portable form, because {violations[0]}: use --target standard")
+    return Graph.from_model(model)
+
+
+def step(program: Program, use: str, given: Mapping[str, Tensor]) -> Results:
+    """One use as the graph computes it, from the inputs and the state's slots."""
+    state = {slot.name: given[_SLOT + slot.name] for slot in program.layout.slots}
+    batch = {name: given[name] for name in program.uses[use].inputs}
+    results, buffers = program.forward(use, state, batch)
+    if "scores" in results:
+        results["output"] = program.learner.greedy(results["scores"].detach(), batch)
+    if not program.changes_state(use):
+        return results
+    state |= buffers
+    if groups := program.groups[use]:
+        gradient = to_row(torch.autograd.grad(results["loss"], [state[name] for name in program.trains(use)]))
+        if all(optimizers.tolerates_guard(group.optimizer) for group in groups):
+            gradient = gradient + optimizers.DENORMAL_GUARD
+        results["gradient"] = gradient
+    with torch.no_grad():
+        if groups:
+            state |= _optimize(program, use, state, results["gradient"], batch[program.uses[use].lr])
+        if after := program.uses[use].after:
+            state |= after(state)
+        return results | {names.STATE: to_row(state.values())}
+
+
+def _optimize(program: Program, use: str, state: Results, gradient: Tensor, lr: Tensor) -> Results:
+    count = counter.advance(state[names.step_counter(use)][None])
+    changes = {names.step_counter(use): count[0]}
+    sizes = [sum(state[name].numel() for name in group.parameters) for group in program.groups[use]]
+    clipped = optimizers.clip_norm(gradient, program.max_grad_norm(use))
+    for group, grad in zip(program.groups[use], clipped.split(sizes, dim=1), strict=True):
+        weights = {name: state[name] for name in group.parameters}
+        slots = {
+            moment: {slot: state[slot] for slot in (moment_slot(use, moment, name) for name in weights)}
+            for moment in optimizers.moment_names(group.optimizer)
+        }
+        moments = {moment: to_row(tensors.values()) for moment, tensors in slots.items()}
+        row, moments = optimizers.step(
+            group.optimizer, to_row(weights.values()), grad, moments, lr * group.lr_scale, count
+        )
+        changes |= from_row(row, weights)
+        for moment, tensors in slots.items():
+            changes |= from_row(moments[moment], tensors)
+    return changes
+
+
+def _lower_use(
+    program: Program, manifest: Manifest, use: str, state: Floats, problems: dict[str, None]
+) -> dict[str, Node]:
+    specs, trained = program.uses[use].inputs, set(program.trains(use))
+    recordings = []
+    for rows in _TRACED_SEQUENCES if any(spec.span != "row" for spec in specs.values()) else _TRACED_ROWS:
+        given = {name: torch.from_numpy(values) for name, values in program.examples(rows).feeds(specs, rows).items()}
+        for slot in manifest.state.slots:
+            given[_SLOT + slot.name] = torch.tensor(
+                state[0, slot.span].reshape(slot.shape), requires_grad=slot.name in trained
+            )
+        with reporting("PyTorch cannot run the model and loss"):
+            recordings.append(record(partial(step, program, use), given, rows))
+
+    placed = {name: _input(name, spec) for name, spec in specs.items()}
+    row = whole(_row_zero(manifest.state.size))
+    placed |= {
+        _SLOT + slot.name: row.with_index(row.index[0, slot.span].reshape(slot.shape)) for slot in manifest.state.slots
+    }
+    token = current_batch.set(_batch_nodes(placed, specs))
+    try:
+        return {role: _matrix(value) for role, value in lower(*recordings, placed, problems).items()}
+    finally:
+        current_batch.reset(token)
+
+
+def _input(name: str, spec: Input) -> Placed:
+    shape = (BATCH if spec.batched else 1, *spec.shape)
+    return whole(nodes.reshape(nodes.node("input", shape=shape, name=name), (shape[0], spec.width))).reshape(shape)
+
+
+def _row_zero(size: int) -> Node:
+    """ML-Agents' generator sends one row of state per row of the batch, and fills only the first."""
+    return nodes.cut(nodes.node("input", shape=(BATCH, size), name=names.STATE_IN), 0, 1, axis=0)
+
+
+def _batch_nodes(placed: Mapping[str, Placed], specs: Mapping[str, Input]) -> BatchNodes:
+    """Barracuda freezes Shape at 1, so zeros come from comparing an input with itself, and the size is an input or a count."""
+    column = nodes.cut(next(placed[name].source for name, spec in specs.items() if spec.batched), 0, 1, axis=1)
+    zeros = nodes.compare("Greater", column, column)
+    if "batch_size" in specs:
+        return BatchNodes(zeros, placed["batch_size"].source)
+    return BatchNodes(zeros, nodes.reduce("ReduceSum", nodes.arithmetic("Sub", nodes.constant(1), zeros), 0))
+
+
+def _matrix(value: Placed) -> Node:
+    return (
+        fixed_matrix(value.source, value.index)
+        if value.axis is None
+        else batched_matrix(value, value.index, first=True)
+    )
+
+
+def _declare(name: str, spec: Input) -> onnx.ValueInfoProto:
+    rows = (
+        "rows" if spec.source == "state" else 1 if not spec.batched else "batch" if spec.span == "row" else "sequences"
+    )
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [rows, *spec.shape])
+
+
+def _add_constant(model: onnx.ModelProto, name: str, value: Floats) -> None:
+    model.graph.initializer.append(numpy_helper.from_array(value, name))
+    model.graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, value.shape))

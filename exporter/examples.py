@@ -1,0 +1,50 @@
+"""Made-up feeds that are valid for a use, for tracing it and for checking the result."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from simulator.contract.call import Tensors
+from simulator.contract.manifest import Input
+from simulator.contract.spaces import Spaces
+from simulator.contract.state import Floats
+
+
+class Examples:
+    """Vector observations are normal or, without `signed`, between 0 and 2, which suits models that take ids or logarithms."""
+
+    def __init__(self, spaces: Spaces, seed: int, signed: bool = True) -> None:
+        self._spaces, self._signed = spaces, signed
+        self._random = np.random.default_rng(seed)
+
+    def feeds(self, inputs: Mapping[str, Input], rows: int) -> Tensors:
+        """All but the state."""
+        return {
+            name: self._make(name, spec, rows).astype(np.float32)
+            for name, spec in inputs.items()
+            if spec.source != "state"
+        }
+
+    def _make(self, name: str, spec: Input, rows: int) -> Floats:
+        random, spaces, shape = self._random, self._spaces, (rows, *spec.shape)
+        if spec.source == "batch_size":
+            return np.full((1, 1), rows)
+        if spec.source == "setting":
+            low, high = (5e-4, 2e-3) if name.endswith("lr") else (0.8, 1.0) if name == "gamma" else (0.1, 0.3)
+            return random.uniform(low, high, (1, 1))  # type: ignore[return-value]
+        values: np.ndarray
+        if spec.column == "action":
+            count = rows * spec.width // spaces.action_width
+            choices = random.integers(0, spaces.branches or 1, (count, len(spaces.branches)))
+            values = np.hstack([random.uniform(0 if not self._signed else -1, 1, (count, spaces.continuous)), choices])
+        elif spec.column in ("done", "valid") or spec.column.endswith("action_masks"):
+            values = random.random(shape) < (0.25 if spec.column == "done" else 0.8)
+        elif spec.column == "log_probs":
+            values = -random.exponential(size=shape)
+        elif spec.source == "uniform" or len(spec.shape) == 3:
+            values = random.random(shape, np.float32)
+        elif "obs_" in spec.column and not self._signed:
+            values = random.uniform(0, 2, shape)
+        else:
+            values = random.normal(size=shape)
+        return values.reshape(shape)

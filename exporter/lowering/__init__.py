@@ -1,0 +1,1 @@
+"""Turning recorded aten operations into ONNX nodes of rank 2."""

@@ -1,0 +1,117 @@
+"""Element-wise arithmetic."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from exporter.lowering import nodes
+from exporter.lowering.placed import Operand, Placed, apply, as_placed, elementwise
+from exporter.lowering.registry import lowering
+from exporter.lowering.rules.logic import not_equal
+
+aten = torch.ops.aten
+
+_DIRECT: dict[Any, str] = {
+    aten.abs: "Abs",
+    aten.neg: "Neg",
+    aten.sign: "Sign",
+    aten.sgn: "Sign",
+    aten.sqrt: "Sqrt",
+    aten.exp: "Exp",
+    aten.log: "Log",
+    aten.reciprocal: "Reciprocal",
+    aten.floor: "Floor",
+    aten.ceil: "Ceil",
+    aten.round.default: "Round",
+    aten.sin: "Sin",
+    aten.cos: "Cos",
+    aten.minimum: "Min",
+    aten.maximum: "Max",
+}
+for _operator, _name in _DIRECT.items():
+    lowering(_operator)(partial(apply, _name))
+
+
+@lowering(aten.add.Tensor, aten.add.Scalar)
+def add(x: Operand, y: Operand, alpha: float = 1) -> Placed:
+    total = as_placed(x) + (y if alpha == 1 else as_placed(y) * alpha)
+    both_boolean = all(getattr(term, "dtype", type(term)) in (torch.bool, bool) for term in (x, y))
+    return apply("Sign", total) if both_boolean else total
+
+
+@lowering(aten.sub.Tensor, aten.sub.Scalar)
+def sub(x: Operand, y: Operand, alpha: float = 1) -> Placed:
+    return as_placed(x) - (y if alpha == 1 else as_placed(y) * alpha)
+
+
+@lowering(aten.rsub)
+def rsub(x: Operand, y: Operand, alpha: float = 1) -> Placed:
+    return sub(y, x, alpha)
+
+
+@lowering(aten.mul.Tensor, aten.mul.Scalar)
+def mul(x: Operand, y: Operand) -> Placed:
+    return as_placed(x) * y
+
+
+@lowering(aten.div.Tensor, aten.div.Scalar)
+def div(x: Operand, y: Operand) -> Placed:
+    return as_placed(x) / y
+
+
+@lowering(aten.pow)
+def power(x: Operand, exponent: Operand) -> Placed:
+    base = as_placed(x)
+    cheaper: dict[object, Callable[[], Placed]] = {
+        1: lambda: base,
+        2: lambda: base * base,
+        3: lambda: base * base * base,
+        0.5: lambda: apply("Sqrt", base),
+        -1: lambda: apply("Reciprocal", base),
+    }
+    return cheaper[exponent]() if exponent in cheaper else apply("Pow", base, exponent)
+
+
+@lowering(aten.clamp)
+def clamp(x: Placed, low: Operand | None = None, high: Operand | None = None) -> Placed:
+    if isinstance(low, int | float) and isinstance(high, int | float) and -math.inf < low <= high < math.inf:
+        bounds = [nodes.node("constant", shape=(), value=np.array(bound, np.float32)) for bound in (low, high)]
+        return elementwise(lambda matrix: nodes.node("Clip", matrix, *bounds, shape=matrix.shape), x)
+    raised = x if low is None else apply("Max", x, low)
+    return raised if high is None else apply("Min", raised, high)
+
+
+@lowering(aten.trunc)
+def trunc(x: Placed) -> Placed:
+    return apply("Floor", apply("Abs", x)) * apply("Sign", x)
+
+
+@lowering(aten._to_copy)
+def convert(x: Placed, dtype: torch.dtype | None = None, **_: Any) -> Placed:
+    if dtype == torch.bool and x.dtype != torch.bool:
+        return not_equal(x, 0)
+    return trunc(x) if dtype is not None and x.dtype.is_floating_point and not dtype.is_floating_point else x
+
+
+@lowering(aten.copy.default)
+def copy(x: Placed, new: Placed, non_blocking: bool = False) -> Placed:
+    return convert(new, x.dtype).expand(x.shape)
+
+
+@lowering(aten.fill, aten.full_like)
+def fill(x: Placed, value: Operand, **_: Any) -> Placed:
+    return as_placed(value).expand(x.shape)
+
+
+@lowering(aten.full)
+def full(shape: list[int], value: Operand, **_: Any) -> Placed:
+    return as_placed(value).expand(shape)
+
+
+@lowering(aten.scalar_tensor)
+def scalar_tensor(value: Operand, **_: Any) -> Placed:
+    return as_placed(value)

@@ -1,0 +1,37 @@
+"""Image encoders, with ML-Agents' architectures."""
+
+from typing import NamedTuple
+
+from torch import nn
+
+from exporter.recipe import Encoder
+from simulator.errors import InputError
+
+
+class _Convolutions(NamedTuple):
+    smallest_side: int
+    layers: tuple[tuple[int, int, int], ...]
+    """Filters, kernel and stride."""
+
+
+_ENCODERS = {
+    "simple": _Convolutions(20, ((16, 8, 4), (32, 4, 2))),
+    "small": _Convolutions(5, ((16, 3, 1), (32, 3, 2))),
+    "fully_connected": _Convolutions(1, ()),
+    "nature_cnn": _Convolutions(36, ((32, 8, 4), (64, 4, 2), (64, 3, 1))),
+    "match3": _Convolutions(5, ((35, 3, 1), (144, 3, 1))),
+}
+
+
+def convolutions(encoder: Encoder, shape: tuple[int, ...]) -> tuple[nn.Sequential, int]:
+    """The layers that turn an image into flat features, and how many those are. `auto` is the first encoder that fits."""
+    channels, height, width = shape
+    fitting = [name for name, spec in _ENCODERS.items() if min(height, width) >= spec.smallest_side]
+    if encoder not in ("auto", *fitting):
+        side = _ENCODERS[encoder].smallest_side
+        raise InputError(f"the {encoder} encoder needs images of at least {side}x{side}, and one is {height}x{width}")
+    layers = nn.Sequential()
+    for filters, kernel, stride in _ENCODERS[fitting[0] if encoder == "auto" else encoder].layers:
+        layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.LeakyReLU()])
+        channels, height, width = filters, (height - kernel) // stride + 1, (width - kernel) // stride + 1
+    return layers.append(nn.Flatten()), channels * height * width

@@ -1,0 +1,27 @@
+"""From lowered nodes to the ONNX model of a target."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+from exporter.lowering.nodes import Node
+from exporter.passes.argmax import keep_argmax_integral
+from exporter.passes.constants import fold_constants
+from exporter.passes.isolation import isolate
+from exporter.passes.serialization import serialize
+from exporter.passes.splits import slices_to_splits
+from simulator.contract.manifest import Target
+
+__all__ = ["build_model"]
+
+
+def build_model(
+    inputs: Sequence[onnx.ValueInfoProto], outputs: Mapping[str, tuple[Node, int | str]], target: Target
+) -> onnx.ModelProto:
+    """Each output comes with its first dimension."""
+    nodes = {name: node for name, (node, _) in outputs.items()}
+    nodes = slices_to_splits(fold_constants(keep_argmax_integral(nodes)))
+    model = serialize(inputs, nodes, {name: rows for name, (_, rows) in outputs.items()}, target)
+    if target == "portable":
+        isolate(model.graph)
+    return model

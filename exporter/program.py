@@ -1,0 +1,197 @@
+"""A learner as pure functions of a state: which tensors that state holds, which of them each update trains, and the manifest."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import accumulate
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from exporter import optimizers
+from exporter.counter import Counter
+from exporter.examples import Examples
+from exporter.learners import inputs
+from exporter.learners.base import Learner, Results
+from exporter.learners.inputs import Batch, Inputs
+from exporter.recipe import Optimizer, ParameterGroup
+from exporter.user_code import reporting
+from simulator.contract import names
+from simulator.contract.manifest import Input, Manifest, Use
+from simulator.contract.state import FINGERPRINT_FLOATS, Floats, Layout, Role, Slot, fingerprint
+from simulator.errors import InputError
+
+_EXAMPLE_ROWS = 3
+
+
+def moment_slot(use: str, moment: str, parameter: str) -> str:
+    return f"{use}.{moment}.{parameter}"
+
+
+class _Holder(nn.Module):
+    """Lets `functional_call` run any method of a learner."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__()
+        self.learner = learner
+
+    def forward(self, function: Callable[[], Results]) -> tuple[Results, Results]:
+        return function(), dict(self.learner.named_buffers())
+
+
+class Program:
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.uses = learner, learner.uses()
+        self._holder = _Holder(learner)
+        # Buffers that are not finite floats, such as a causal mask, stay constants of the graph.
+        self._buffers = [
+            name for name, value in learner.named_buffers() if value.is_floating_point() and value.isfinite().all()
+        ]
+        self.tensors = {name: value.detach() for name, value in learner.named_parameters()}
+        self.tensors |= {name: learner.get_buffer(name).detach() for name in self._buffers}
+        for name, value in self.tensors.items():
+            if value.dtype != torch.float32 or not value.isfinite().all():
+                raise InputError(f"{name} must hold finite float32 values, and it has {value.dtype} or a NaN")
+        self._scores_in_update = all(name in self.uses[names.UPDATE].inputs for name in learner.acting_inputs())
+
+        self.signed = self._takes_signed_examples()
+        self.groups: dict[str, list[ParameterGroup]] = {}
+        self.widths: dict[str, dict[str, int]] = {}
+        """For each use, the columns of each result."""
+        with reporting("PyTorch cannot run the model and loss"):
+            for use in self.uses:
+                self._survey(use)
+        self.layout = self._lay_out()
+
+    def trains(self, use: str) -> list[str]:
+        return [name for group in self.groups[use] for name in group.parameters]
+
+    def changes_state(self, use: str) -> bool:
+        return bool(self.uses[use].trains) or self.uses[use].changes_buffers
+
+    def max_grad_norm(self, use: str) -> float | None:
+        return self.learner.recipe.max_grad_norm if use == names.UPDATE else None
+
+    def examples(self, seed: int) -> Examples:
+        return Examples(self.learner.spaces, seed, self.signed)
+
+    def forward(self, use: str, state: Mapping[str, Tensor], batch: Batch) -> tuple[Results, Results]:
+        """A use's results before any gradient, and the buffers as it leaves them."""
+        results, buffers = self._call(partial(self.uses[use].run, batch), state)
+        if use == names.UPDATE and self._scores_in_update and "scores" not in results:
+            with torch.no_grad():
+                results["scores"] = self._call(partial(self.learner.act, batch), state)[0]["scores"]
+        if "loss" in results:
+            results["loss"] = results["loss"].reshape(1, 1)
+        return results, {name: buffers[name].detach() for name in self._buffers} if self.changes_state(use) else {}
+
+    def _call(self, function: Callable[[], Results], state: Mapping[str, Tensor]) -> tuple[Results, Results]:
+        # Layers such as BatchNorm write to their buffers in place.
+        bound = {f"learner.{name}": state[name] for name in self.tensors} | {
+            f"learner.{n}": state[n].clone() for n in self._buffers
+        }
+        return torch.func.functional_call(self._holder, bound, (function,))
+
+    def _example(self, use: str, signed: bool) -> dict[str, Tensor]:
+        feeds = Examples(self.learner.spaces, 0, signed).feeds(self.uses[use].inputs, _EXAMPLE_ROWS)
+        return {name: torch.from_numpy(values) for name, values in feeds.items()}
+
+    def _takes_signed_examples(self) -> bool:
+        try:
+            results, _ = self.forward(names.UPDATE, self.tensors, self._example(names.UPDATE, signed=True))
+        except (IndexError, RuntimeError, ValueError):
+            return False
+        except Exception:  # The survey runs into it again, and reports it.
+            return True
+        return bool(results["loss"].isfinite())
+
+    def _survey(self, use: str) -> None:
+        """Run a use once, to learn its results and which parameters get a gradient. `torch.optim` leaves the others alone."""
+        recipe, owners = self.learner.recipe, self.uses[use].trains
+        wanted = [
+            name
+            for name, value in self.learner.named_parameters()
+            if value.requires_grad and value.numel() and name.partition(".")[0] in owners
+        ]
+        state = self.tensors | {name: self.tensors[name].clone().requires_grad_() for name in wanted}
+        results, _ = self.forward(use, state, self._example(use, self.signed))
+        self.widths[use] = {role: value.shape[1] for role, value in results.items()}
+        self.groups[use] = []
+        if not owners:
+            return
+        leaves = [state[name] for name in wanted]
+        grads = (
+            torch.autograd.grad(results["loss"], leaves, allow_unused=True)
+            if results["loss"].requires_grad and leaves
+            else []
+        )
+        reached = [name for name, grad in zip(wanted, grads, strict=False) if grad is not None]
+        groups = [ParameterGroup(tuple(reached), recipe.optimizer if use == names.UPDATE else Optimizer())]
+        if use == names.UPDATE and recipe.groups:
+            others = [name for name in reached if not name.startswith("model.")]
+            groups = [*recipe.groups, ParameterGroup(tuple(others), recipe.optimizer)]
+        kept = (
+            msgspec.structs.replace(group, parameters=tuple(n for n in reached if n in group.parameters))
+            for group in groups
+        )
+        self.groups[use] = [group for group in kept if group.parameters]
+        if not self.groups[use]:
+            raise InputError("the loss does not depend on any trainable parameter of the model")
+
+    def _lay_out(self) -> Layout:
+        trained = {name for use in self.uses for name in self.trains(use)}
+        counters = {f"{name}.count" for name, module in self.learner.named_modules() if isinstance(module, Counter)}
+        entries: list[tuple[str, tuple[int, ...], Role]] = [
+            (name, tuple(value.shape), "parameter" if name in trained else "counter" if name in counters else "buffer")
+            for name, value in self.tensors.items()
+        ]
+        for use, groups in self.groups.items():
+            for group in groups:
+                for moment in optimizers.moment_names(group.optimizer):
+                    entries += [
+                        (moment_slot(use, moment, n), tuple(self.tensors[n].shape), "moment") for n in group.parameters
+                    ]
+        entries += [(names.step_counter(use), (2,), "counter") for use, groups in self.groups.items() if groups]
+        entries.append(("fingerprint", (FINGERPRINT_FLOATS,), "fingerprint"))
+        *offsets, size = accumulate((int(np.prod(shape)) for _, shape, _ in entries), initial=0)
+        slots = tuple(
+            Slot(name, offset, shape, role) for (name, shape, role), offset in zip(entries, offsets, strict=True)
+        )
+        spaces = self.learner.spaces
+        return Layout(size, fingerprint([slots, spaces.sensors, spaces.continuous, spaces.branches]), slots)
+
+    def initial_state(self, given: Mapping[str, Tensor] | None = None) -> Floats:
+        """The learner's own tensors, then those `given` by slot. Moments and counters are otherwise zero."""
+        state = np.zeros((1, self.layout.size), np.float32)
+        values = {**self.tensors, **(given or {}), "fingerprint": torch.tensor(self.layout.fingerprint)}
+        for slot in self.layout.slots:
+            if slot.name in values:
+                state[0, slot.span] = values[slot.name].flatten().numpy()
+        return state
+
+    def manifest(self) -> Manifest:
+        learner, state_input = self.learner, {names.STATE_IN: Input("state", (self.layout.size,))}
+        declared: Inputs = inputs.generator_inputs(learner.spaces) | state_input
+        uses = {}
+        for name, use in self.uses.items():
+            declared |= use.inputs
+            roles = [names.STATE] if self.changes_state(name) else []
+            roles += [
+                *self.widths[name],
+                *(["output"] if "scores" in self.widths[name] else []),
+                *(["gradient"] if use.trains else []),
+            ]
+            outputs = {role: names.output_name(name, role) for role in roles}
+            uses[name] = Use((*use.inputs, names.STATE_IN), outputs, tuple(self.trains(name)))
+        return Manifest(
+            spaces=learner.spaces,
+            learner=msgspec.to_builtins(learner.recipe),
+            settings=learner.settings(),
+            loop=learner.loop(),
+            sequence_length=learner.sequence_length or 1,
+            memories=learner.memories,
+            inputs=declared,
+            uses=uses,
+            state=self.layout,
+        )

@@ -1,0 +1,1 @@
+"""Recording a PyTorch function as a list of aten operations."""

@@ -1,0 +1,53 @@
+"""Finding the line of the user's code that an operation came from."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import nn
+
+_LIBRARIES = (
+    *(f"{folder}{os.sep}" for folder in (Path(torch.__file__).parent, Path(__file__).parents[1])),
+    contextmanager.__code__.co_filename,
+    "<frozen",
+)
+_TRACE_ENTRY = str(Path(__file__).with_name("trace.py"))
+_built_at: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
+
+
+def is_users(filename: str) -> bool:
+    return not filename.startswith(_LIBRARIES)
+
+
+def user_line(frame: FrameType | None) -> str:
+    """The innermost line outside PyTorch and the exporter or, failing that, where the running layer was built."""
+    layer = None
+    while frame is not None:
+        code = frame.f_code
+        if code.co_filename == _TRACE_ENTRY and code.co_name == "record":
+            break
+        if is_users(code.co_filename):
+            return f"{code.co_filename}:{frame.f_lineno}"
+        if layer is None and code.co_name == "forward" and isinstance(frame.f_locals.get("self"), nn.Module):
+            layer = frame.f_locals["self"] if type(frame.f_locals["self"]).__module__.startswith("torch.") else None
+        frame = frame.f_back
+    if layer is None:
+        return ""
+    return f"{_built_at[layer]} ({type(layer).__name__})" if layer in _built_at else type(layer).__name__
+
+
+@contextmanager
+def noting_construction() -> Iterator[None]:
+    """Note where each layer is added to a model, because no line of the user's runs inside an nn.Sequential."""
+
+    def note(parent: nn.Module, name: str, layer: nn.Module | None) -> None:
+        if layer is not None:
+            _built_at[layer] = user_line(sys._getframe())
+
+    with nn.modules.module.register_module_module_registration_hook(note):
+        yield

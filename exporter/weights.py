@@ -1,0 +1,48 @@
+"""Starting a learner from trained weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from exporter.learners.base import Learner
+from simulator.errors import InputError
+from simulator.files import PathLike
+
+
+def read_checkpoint(path: PathLike) -> Mapping[str, Any]:
+    """Read a file that `torch.save` wrote, without running anything in it."""
+    try:
+        loaded = torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or 'it is damaged'}") from error
+    except Exception as error:  # Each kind of damage raises its own kind of error.
+        raise InputError(
+            f"{path} is not a plain state dict: save one with torch.save(model.state_dict(), path)"
+        ) from error
+    if not isinstance(loaded, Mapping):
+        raise InputError(f"{path} holds a {type(loaded).__name__}, not a state dict")
+    return loaded
+
+
+def load_exactly(module: nn.Module, weights: Mapping[str, Any], source: object) -> None:
+    """Load every tensor, or name the first that differs."""
+    own = module.state_dict()
+    for name, tensor in own.items():
+        if not isinstance(weights.get(name), Tensor):
+            raise InputError(f"{source} does not fit the model: it has no tensor {name}")
+        if weights[name].shape != tensor.shape:
+            raise InputError(
+                f"{source} does not fit the model: {name} is {list(weights[name].shape)}, not {list(tensor.shape)}"
+            )
+    if extra := [name for name in weights if name not in own]:
+        raise InputError(f"{source} does not fit the model, which has no place for {extra[0]}")
+    module.load_state_dict(weights)
+
+
+def load_model_weights(learner: Learner, weights: Mapping[str, Any], source: object) -> None:
+    """Load the model's state dict, into its target network as well."""
+    for network in (learner.model, getattr(learner, "target", None)):
+        if network is not None:
+            load_exactly(network, weights, source)

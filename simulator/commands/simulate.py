@@ -1,0 +1,137 @@
+"""Replaying recorded transitions through a graph, and verifying every update."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Literal
+
+import numpy as np
+from tqdm import tqdm
+
+from simulator.commands.inputs import (
+    Source,
+    check_demo,
+    check_run_outputs,
+    files_of,
+    read_for,
+    require_between,
+    starting_state,
+)
+from simulator.commands.outcome import Outcome, conclude
+from simulator.contract import names
+from simulator.contract.call import Call
+from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract.manifest import MAX_BATCH, RolloutLoop
+from simulator.contract.state import write_state
+from simulator.contract.trace import TraceWriter
+from simulator.errors import InputError, notices
+from simulator.files import PathLike, atomic_write
+from simulator.hosts.pools import Pool
+from simulator.hosts.recorded import learn_from_recording
+from simulator.hosts.settings import override
+from simulator.hosts.trainer import Trainer
+from simulator.runtimes.ort import OnnxRuntime
+from simulator.transitions import Transitions
+from simulator.verification.reference import ReferenceFactory
+from simulator.verification.verifier import Verifier, run_to_verdict
+
+
+def simulate(
+    transitions: Source,
+    graph: PathLike | Graph = DEFAULT_PATH,
+    *,
+    reference: ReferenceFactory | None = None,
+    demo: Source | None = None,
+    columns: Mapping[str, str] | None = None,
+    updates: int = 1000,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    gamma: float | None = None,
+    seed: int = 0,
+    runtime: Literal["onnxruntime", "csharp"] = "onnxruntime",
+    state: PathLike | None = None,
+    save_state: PathLike | None = None,
+    save_trace: PathLike | None = None,
+    progress: bool = False,
+) -> Outcome:
+    """Make `updates` main updates. With `reference=exporter.reference()` each is verified; without, the verdict is `unverified`.
+
+    The state is saved unless the run ends in a mismatch or diverges. On Ctrl-C, the last good state is saved.
+    """
+    require_between("the number of updates", updates, 1, 2**47)
+    require_between("the batch size", batch_size, 1, MAX_BATCH)
+    require_between("the seed", seed, 0, 2**63 - 1)
+    check_run_outputs(files_of(transitions, graph, demo), state, save_state, save_trace)
+    graph = Graph.read(graph)
+    manifest = graph.manifest
+    recording, expert = _read_rows(graph, transitions, demo, columns)
+    trainer = Trainer(
+        manifest,
+        OnnxRuntime(graph),
+        starting_state(graph, state),
+        settings=override(manifest.settings, {"lr": lr, "gamma": gamma}),
+        batch_size=batch_size,
+        seed=seed,
+        expert=None if expert is None else Pool.in_order(expert, expert.last),
+    )
+
+    with ExitStack() as stack:
+        verifier = stack.enter_context(Verifier(manifest, reference(graph))) if reference else None
+        if runtime != "onnxruntime":
+            raise InputError(f"there is no runtime {runtime!r}; choose onnxruntime or csharp")
+        trace = None
+        if save_trace is not None:
+            trace = TraceWriter(stack.enter_context(atomic_write(save_trace)), manifest, trainer.runtime.platform)
+            trainer.listeners.append(trace.add)
+        if verifier:
+            trainer.listeners.append(verifier.add)
+        if progress:
+            bar = stack.enter_context(tqdm(total=updates, unit=" updates", leave=False, disable=None))
+
+            def advance(call: Call) -> None:
+                if call.use == names.UPDATE:
+                    bar.update()
+
+            trainer.listeners.append(advance)
+
+        started = time.perf_counter()
+        try:
+            ending = run_to_verdict(lambda: learn_from_recording(trainer, recording, updates), verifier)
+        except KeyboardInterrupt:
+            good = verifier.verified_state if verifier else trainer.state
+            if save_state is not None and good is not None:
+                write_state(save_state, good)
+                notices.warning(f"interrupted: saved the last good state to {save_state}")
+            raise
+        seconds = time.perf_counter() - started
+        if trace:
+            trace.finish()
+
+    if save_state is not None and ending is None:
+        write_state(save_state, trainer.state)
+    elif save_state is not None:
+        notices.warning(f"the run failed, so {save_state} was not written")
+    return conclude(verifier, ending, trainer.updates, trainer.loss, seconds, trainer.runtime.platform)
+
+
+def _read_rows(
+    graph: Graph, transitions: Source, demo: Source | None, columns: Mapping[str, str] | None
+) -> tuple[Transitions, Transitions | None]:
+    """The agent's rows, and the expert's if the graph needs any."""
+    manifest = graph.manifest
+    check_demo(graph, demo)
+    agents, experts = graph.columns_read(expert=False), graph.columns_read(expert=True)
+    if isinstance(manifest.loop, RolloutLoop):
+        agents.add("done")
+    recording = read_for(graph, transitions, columns, agents if demo else agents | experts)
+    spaces = manifest.spaces
+    if spaces.branches and not spaces.masks and not recording.take("action_masks", np.arange(len(recording))).all():
+        notices.warning(
+            "the recording has action masks, and the graph takes none: export it with --like or --masks to use them"
+        )
+    if not manifest.needs_expert:
+        return recording, None
+    if demo:
+        return recording, read_for(graph, demo, columns, experts)
+    notices.warning("no --demo was given, so the transitions serve as the expert's rows")
+    return recording, recording

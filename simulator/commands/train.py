@@ -1,0 +1,150 @@
+"""Letting a graph learn in a Gymnasium environment, without PyTorch."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+
+import msgspec
+import numpy as np
+from tqdm import tqdm
+
+from simulator.commands.inputs import (
+    Source,
+    check_demo,
+    check_run_outputs,
+    files_of,
+    read_for,
+    require_between,
+    starting_state,
+)
+from simulator.contract import names
+from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract.manifest import RolloutLoop
+from simulator.contract.state import write_state
+from simulator.errors import notices
+from simulator.files import PathLike
+from simulator.hosts.environment import Environments, EnvSource
+from simulator.hosts.playing import Players, greedy_returns, play_and_replay, play_rollouts
+from simulator.hosts.pools import Pool
+from simulator.hosts.replay import learn_by_replay
+from simulator.hosts.settings import ending_at, override
+from simulator.hosts.trainer import Diverged, Trainer
+from simulator.runtimes.ort import OnnxRuntime
+
+EVALUATION_EPISODES = 100
+_EVALUATION_COPIES = 10
+_EVALUATION_SEED = 10**6
+_ROLLOUT_COPIES = 8
+
+
+class Training(msgspec.Struct, frozen=True, kw_only=True):
+    diverged: bool
+    steps: int
+    updates: int
+    mean_return: float | None
+    """Over 100 greedy episodes."""
+    final_loss: float | None
+    seconds: float
+    """Spent learning, without the evaluation."""
+    episodes: list[tuple[int, float]]
+    """The step at which each training episode ended, and its return."""
+
+    def __str__(self) -> str:
+        if self.diverged:
+            return f"diverged: after {self.updates:,} updates, the next gave a NaN or an infinity and was not kept"
+        score = "no episode ended" if self.mean_return is None else f"mean return {self.mean_return:.1f}"
+        return f"{score} over {EVALUATION_EPISODES} greedy episodes, after {self.steps:,} steps and {self.updates:,} updates"
+
+
+def train(
+    env: EnvSource,
+    graph: PathLike | Graph = DEFAULT_PATH,
+    *,
+    steps: int = 100_000,
+    seed: int = 0,
+    demo: Source | None = None,
+    columns: Mapping[str, str] | None = None,
+    task_reward: float | None = None,
+    lr: float | None = None,
+    gamma: float | None = None,
+    state: PathLike | None = None,
+    save_state: PathLike | None = None,
+    progress: bool = False,
+) -> Training:
+    """Learn for `steps` environment steps, then evaluate. Schedules that the graph leaves open end with this run.
+
+    A graph that only imitates makes the updates of that many steps, and needs the environment for the evaluation alone.
+    """
+    require_between("the number of steps", steps, 0, 2**47)
+    require_between("the seed", seed, 0, 2**62)
+    check_run_outputs(files_of(graph, demo), state, save_state)
+    graph = Graph.read(graph)
+    manifest, loop = graph.manifest, graph.manifest.loop
+    check_demo(graph, demo)
+    trainer = Trainer(manifest, OnnxRuntime(graph), starting_state(graph, state), seed=seed)
+    settings = override(manifest.settings, {"task_reward": task_reward, "lr": lr, "gamma": gamma})
+    trainer.settings = ending_at(settings, max(1, int(trainer.clock()) + steps))
+
+    copies = math.gcd(loop.buffer_size, _ROLLOUT_COPIES) if isinstance(loop, RolloutLoop) else 1
+    episodes: list[tuple[int, float]] = []
+    started, diverged = time.perf_counter(), False
+    with (
+        closing(Environments(env, manifest.spaces, copies, seed * _ROLLOUT_COPIES)) as environments,
+        tqdm(total=steps, unit=" steps", leave=False, disable=None if progress else True) as bar,
+    ):
+        if demo:
+            trainer.expert = _expert(graph, demo, columns, environments)
+        players = Players(
+            trainer, environments, lambda _, total: episodes.append((trainer.calls[names.ACT] * copies, total))
+        )
+        try:
+            _learn(players, steps, bar.update)
+        except Diverged:
+            diverged = True
+        except KeyboardInterrupt:
+            if save_state is not None:
+                write_state(save_state, trainer.state)
+                notices.warning(f"interrupted: saved the last good state to {save_state}")
+            raise
+    seconds, returns = time.perf_counter() - started, []
+    if not diverged:
+        if save_state is not None:
+            write_state(save_state, trainer.state)
+        with closing(Environments(env, manifest.spaces, _EVALUATION_COPIES, _EVALUATION_SEED + seed)) as environments:
+            returns = greedy_returns(trainer, environments, EVALUATION_EPISODES // _EVALUATION_COPIES)
+    mean_return = float(np.mean(returns)) if returns else None
+    return Training(
+        diverged=diverged,
+        steps=steps,
+        updates=trainer.updates,
+        mean_return=mean_return,
+        final_loss=trainer.loss,
+        seconds=seconds,
+        episodes=episodes,
+    )
+
+
+def _learn(players: Players, steps: int, on_steps: Callable[[int], object]) -> None:
+    trainer = players.trainer
+    manifest, loop = trainer.manifest, trainer.manifest.loop
+    if isinstance(loop, RolloutLoop):
+        play_rollouts(players, loop, steps, on_steps)
+    elif any(manifest.inputs[name].expert for name in manifest.uses[names.UPDATE].inputs):
+        for start in range(0, steps, 1000 * loop.update_every):
+            count = min(1000 * loop.update_every, steps - start)
+            learn_by_replay(trainer, None, count // loop.update_every)
+            on_steps(count)
+    else:
+        play_and_replay(players, loop, steps, on_steps)
+
+
+def _expert(graph: Graph, demo: Source, columns: Mapping[str, str] | None, environments: Environments) -> Pool:
+    """The expert's rows, with continuous actions in the graph's units."""
+    recording = read_for(graph, demo, columns, graph.columns_read(expert=True))
+    pool, continuous = Pool.in_order(recording, recording.last), graph.manifest.spaces.continuous
+    pool.computed["action"] = recording.action.copy()
+    pool.computed["action"][:, :continuous] = (
+        recording.action[:, :continuous] - environments.centre
+    ) / environments.reach
+    return pool

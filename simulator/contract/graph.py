@@ -1,0 +1,130 @@
+"""A training graph: its file, its manifest, and the part of it that each use runs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import numpy_helper
+
+from simulator.contract import names
+from simulator.contract.manifest import Manifest, decode_manifest
+from simulator.contract.state import Floats
+from simulator.errors import InputError
+from simulator.files import PathLike
+
+MAX_BYTES = 2**31 - 1
+"""Protobuf's own limit."""
+MAX_NODES = 200_000
+DEFAULT_PATH = "model.onnx"
+
+
+def read_model(path: PathLike) -> onnx.ModelProto:
+    """Read any ONNX file that stands alone."""
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than 2 GiB, the limit for a graph")
+        model = onnx.load_model_from_string(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except DecodeError as error:
+        raise InputError(f"{path} is not an ONNX file, or is damaged") from error
+    graph = model.graph
+    if not graph.output:
+        raise InputError(f"{path} is not an ONNX file, or is damaged")
+    if len(graph.node) > MAX_NODES:
+        raise InputError(f"{path} has {len(graph.node):,} nodes, and the limit is {MAX_NODES:,}")
+    if any(tensor.data_location == onnx.TensorProto.EXTERNAL or tensor.external_data for tensor in _tensors(graph)):
+        raise InputError(f"{path} keeps data in another file, and gradpack reads only graphs that stand alone")
+    nested = any(field.HasField("g") or field.graphs for node in graph.node for field in node.attribute)
+    if nested or model.functions:
+        raise InputError(f"{path} has control flow or local functions, which gradpack does not read")
+    return model
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    sparse = list(graph.sparse_initializer)
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            sparse += (attribute.sparse_tensor, *attribute.sparse_tensors)
+    for tensor in sparse:
+        yield from (tensor.values, tensor.indices)
+
+
+def ancestors(graph: onnx.GraphProto, outputs: Iterable[str]) -> tuple[list[onnx.NodeProto], set[str]]:
+    """The nodes that `outputs` depend on, in order, and the name of every tensor among them."""
+    needed, nodes = set(outputs), []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            nodes.append(node)
+            needed.update(node.input)
+    return nodes[::-1], needed
+
+
+@dataclass(frozen=True)
+class Graph:
+    model: onnx.ModelProto
+    manifest: Manifest
+    initial_state: Floats
+    name: str
+
+    @classmethod
+    def read(cls, source: "PathLike | Graph") -> "Graph":
+        return source if isinstance(source, Graph) else cls.from_model(read_model(source), str(source))
+
+    @classmethod
+    def from_model(cls, model: onnx.ModelProto, name: str = "the graph") -> "Graph":
+        text = _constant(model, names.MANIFEST, name)
+        if not np.isin(text, np.arange(256)).all():
+            raise InputError(f"{name} has a damaged manifest: its values are not bytes")
+        manifest = decode_manifest(text.astype(np.uint8).tobytes(), name)
+        state = manifest.state.check(_constant(model, names.INITIAL_STATE, name), f"the initial state in {name}")
+        declared = {
+            value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim[1:])
+            for value in model.graph.input
+        }
+        if declared != {key: spec.shape for key, spec in manifest.inputs.items()}:
+            raise InputError(f"{name} is damaged: its inputs are not those that its manifest lists")
+        present = {value.name for value in model.graph.output}
+        for use in manifest.uses.values():
+            if missing := set(use.outputs.values()) - present:
+                raise InputError(f"{name} is damaged: it lacks the output {min(missing)}")
+        return cls(model, manifest, state, name)
+
+    def cut(self, use: str) -> onnx.ModelProto:
+        """The subgraph of one use. Runtimes run every node and demand every input, whichever output is read."""
+        graph, spec = self.model.graph, self.manifest.uses[use]
+        nodes, needed = ancestors(graph, spec.outputs.values())
+        if foreign := needed.intersection(self.manifest.inputs).difference(spec.inputs):
+            raise InputError(f"{self.name} is damaged: its use {use!r} reads {min(foreign)}, which is not its input")
+        outputs = {value.name: value for value in graph.output}
+        part = onnx.helper.make_graph(
+            nodes,
+            use,
+            [value for value in graph.input if value.name in spec.inputs],
+            [outputs[name] for name in spec.outputs.values()],
+            [tensor for tensor in graph.initializer if tensor.name in needed],
+        )
+        return onnx.helper.make_model(part, opset_imports=self.model.opset_import, ir_version=self.model.ir_version)
+
+    def columns_read(self, *, expert: bool) -> set[str]:
+        """The columns of the expert's or the agent's rows that some node reads."""
+        read = {name for node in self.model.graph.node for name in node.input}
+        specs = (spec for name, spec in self.manifest.inputs.items() if name in read)
+        return {spec.column for spec in specs if spec.source == "rows" and spec.expert == expert}
+
+
+def _constant(model: onnx.ModelProto, output: str, name: str) -> Floats:
+    tensor = next((tensor for tensor in model.graph.initializer if tensor.name == output), None)
+    if tensor is None:
+        raise InputError(f"{name} is not a gradpack training graph: it has no {output}")
+    if tensor.data_type != onnx.TensorProto.FLOAT:
+        raise InputError(f"{name} is damaged: its {output} is not float32")
+    try:
+        return numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise InputError(f"{name} is damaged: its {output} has the wrong length") from error

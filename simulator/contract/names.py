@@ -1,0 +1,24 @@
+"""The fixed names of a training graph."""
+
+STATE_IN = "training_state.1"
+STATE = "training_state"
+INITIAL_STATE = "initial_training_state"
+MANIFEST = "manifest"
+
+UPDATE = "update"
+ACT = "act"
+
+GENERATOR_INPUTS = ("obs_0", "next_obs_0", "action", "reward", "done", "lr", "gamma", "batch_size", STATE_IN)
+"""What ML-Agents' training generator fills. Every graph declares these."""
+
+_UNPREFIXED = ("output", "scores", "recurrent_out", "critic_recurrent_out")
+
+
+def output_name(use: str, role: str) -> str:
+    """The graph output that carries one result of a use."""
+    return role if use == UPDATE or role in _UNPREFIXED else f"{use}_{role}"
+
+
+def step_counter(use: str) -> str:
+    """The slot of the state that counts a use's optimiser steps."""
+    return f"{use}.step"

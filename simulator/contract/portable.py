@@ -1,0 +1,221 @@
+"""The checker of the `portable` target: the rules that keep a graph right on Barracuda, Sentis and our C# engine.
+
+Those importers accept many valid graphs and then compute wrong numbers. docs/portable.md gives the reason for each rule.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, numpy_helper
+
+from simulator.contract import names
+
+OPSET = 11
+LARGEST_INDEX = 2**24
+COMPARISONS = frozenset({"Greater", "Less", "LessOrEqual", "Equal", "And", "Or", "Xor", "Not"})
+REDUCTIONS = frozenset({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"})
+RELABELLING = frozenset({"Identity", "Cast", "Reshape", "Transpose"})
+OPERATORS = (
+    COMPARISONS
+    | REDUCTIONS
+    | RELABELLING
+    | {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum", "Where", "Constant", "MatMul", "ArgMax", "Softmax"}
+    | {"Squeeze", "Unsqueeze", "Slice", "Split", "Concat", "Gather", "Tile", "LogSoftmax", "Abs", "Neg", "Sign", "Sqrt"}
+    | {"Exp", "Log", "Reciprocal", "Floor", "Ceil", "Round", "Sin", "Cos", "Relu", "LeakyRelu", "Elu", "Selu"}
+    | {"Sigmoid", "Tanh", "Clip"}
+)
+
+
+class Violation(NamedTuple):
+    rule: str
+    tensor: str
+
+    def __str__(self) -> str:
+        return f"{self.tensor} breaks the rule {self.rule!r}"
+
+
+class Wiring:
+    """Who makes and who reads each tensor of a graph."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self.outputs = {value.name for value in graph.output}
+        self.producers = {name: node for node in graph.node for name in node.output}
+        self.constants = {tensor.name: tensor for tensor in graph.initializer}
+        self.constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant" and n.attribute}
+        self.readers: dict[str, list[NodeProto]] = defaultdict(list)
+        for node in graph.node:
+            if node.op_type not in ("Identity", "Cast"):
+                for name in node.input:
+                    self.readers[self.origin(name)].append(node)
+        self._exported = {self.origin(name) for name in self.outputs}
+
+    def made_by(self, name: str) -> str:
+        return self.producers[name].op_type if name in self.producers else ""
+
+    def origin(self, name: str) -> str:
+        """Look through Identity and Cast, which Barracuda drops."""
+        for _ in self.producers:
+            if self.made_by(name) not in ("Identity", "Cast"):
+                break
+            name = self.producers[name].input[0]
+        return name
+
+    def value(self, name: str) -> NDArray[Any] | None:
+        return numpy_helper.to_array(self.constants[name]) if name in self.constants else None
+
+    def is_isolation(self, node: NodeProto) -> bool:
+        one = self.value(node.input[1]) if node.op_type == "Mul" else None
+        return one is not None and one.shape == (1, 1) and one.item() == 1
+
+    def shares_input(self, node: NodeProto) -> bool:
+        """Whether a Reshape or Transpose needs an isolating multiplication before it."""
+        if node.op_type not in ("Reshape", "Transpose"):
+            return False
+        source = self.origin(node.input[0])
+        return len(self.readers[source]) > 1 or source in self._exported or self.made_by(source) in RELABELLING
+
+    def invites_fusion(self, node: NodeProto) -> bool:
+        """Whether a node needs an isolating multiplication after it."""
+        operands = {"Add": node.input, "MatMul": node.input[1:]}.get(node.op_type, ())
+        if node.op_type != "Sigmoid" and not any(name in self.constants for name in operands):
+            return False
+        return node.output[0] in self._exported or not all(map(self.is_isolation, self.readers[node.output[0]]))
+
+
+def check_portable(model: onnx.ModelProto) -> list[Violation]:
+    """Every rule that the model breaks."""
+    found = []
+    if [(entry.domain, 9 <= entry.version <= 12) for entry in model.opset_import] != [("", True)]:
+        found.append(Violation("opset 9 to 12", "the model"))
+    try:
+        checker = _Checker(onnx.shape_inference.infer_shapes(model, strict_mode=True).graph)
+        return [*found, *checker.violations()]
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, LookupError, TypeError):
+        return [*found, Violation("valid ONNX", "the model")]
+
+
+def _attributes(node: NodeProto) -> dict[str, Any]:
+    return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+class _Checker(Wiring):
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        super().__init__(graph)
+        self._graph = graph
+        values = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
+        # A dynamic dimension reads as 0.
+        self._shapes = {name: [dim.dim_value for dim in kind.shape.dim] for name, kind in values.items()}
+        self._shapes |= {name: list(tensor.dims) for name, tensor in self.constants.items()}
+        self._types = {name: kind.elem_type for name, kind in values.items()}
+
+    def violations(self) -> Iterator[Violation]:
+        rules: dict[str, Callable[[NodeProto], bool]] = {
+            "rank 2 and float32": self._is_matrix,
+            "isolated Reshape and Transpose": lambda node: not self.shares_input(node),
+            "isolated from fusion": lambda node: not self.invites_fusion(node),
+            "computed outputs": lambda node: node.op_type not in RELABELLING or node.output[0] not in self.outputs,
+            "explicit axes": self._has_explicit_axes,
+            "Cast only of comparisons": self._casts_a_comparison,
+            "full-shape Where": self._has_full_condition,
+            "constant bounds and indices": self._has_constant_bounds,
+            "folded constants": lambda node: (
+                not node.input or not all(name in self.constants for name in node.input if name)
+            ),
+            "Sum of two or more": lambda node: node.op_type != "Sum" or len(node.input) > 1,
+            "constant 1 second": self._puts_one_second,
+        }
+        for node in self._graph.node:
+            if node.op_type not in OPERATORS or node.domain:
+                yield Violation("portable operators", f"{node.op_type} {node.output[0]}")
+                continue
+            yield from (
+                Violation(rule, f"{node.op_type} {node.output[0]}") for rule, holds in rules.items() if not holds(node)
+            )
+        for value in self._graph.input:
+            if value.name not in self.constants and not self._is_plain_input(value.name):
+                yield Violation("float32 inputs, flattened first", value.name)
+        every = {*self._shapes, *self.producers}
+        yield from (
+            Violation("no importer's names", name) for name in sorted(every) if name[:1] == "c" and name[1:] in every
+        )
+        if not all(map(self._takes_row_zero, self.readers[names.STATE_IN])):
+            yield Violation("row 0 of the state", names.STATE_IN)
+        for name in (names.INITIAL_STATE, names.MANIFEST):
+            if names.STATE_IN in self._shapes and not (name in self.constants and name in self.outputs):
+                yield Violation("constant outputs", name)
+
+    def _is_plain_input(self, name: str) -> bool:
+        shape = self._shapes[name]
+        flattened = len(shape) == 2 or all(
+            self.is_isolation(node) or node.op_type == "Reshape" for node in self.readers[name]
+        )
+        return self._types[name] == TensorProto.FLOAT and len(shape) > 1 and all(shape[1:]) and flattened
+
+    def _is_matrix(self, node: NodeProto) -> bool:
+        if node.op_type == "Constant":
+            return "value" in _attributes(node)
+        if self.is_isolation(node) and node.input[0] not in self.producers:
+            return all(
+                reader.op_type == "Reshape" or len(self._shapes[node.input[0]]) == 2
+                for reader in self.readers[node.output[0]]
+            )
+        kind = (
+            TensorProto.BOOL
+            if node.op_type in COMPARISONS
+            else TensorProto.INT64
+            if node.op_type == "ArgMax"
+            else TensorProto.FLOAT
+        )
+        return all(len(self._shapes[name]) == 2 and self._types[name] == kind for name in node.output)
+
+    def _has_explicit_axes(self, node: NodeProto) -> bool:
+        attributes = _attributes(node)
+        keeps = attributes.get("keepdims", 1) == 1
+        if node.op_type in REDUCTIONS:
+            return keeps and attributes.get("axes") in ([0], [1])
+        if node.op_type == "ArgMax":
+            return keeps and attributes.get("axis") in (0, 1)
+        if node.op_type in ("Softmax", "LogSoftmax"):
+            return attributes.get("axis", 1) == 1
+        required = {"Transpose": "perm", "Split": "split"}.get(node.op_type)
+        return required is None or required in attributes
+
+    def _casts_a_comparison(self, node: NodeProto) -> bool:
+        return node.op_type != "Cast" or (
+            self.made_by(node.input[0]) in COMPARISONS and _attributes(node)["to"] == TensorProto.FLOAT
+        )
+
+    def _has_full_condition(self, node: NodeProto) -> bool:
+        return node.op_type != "Where" or self._shapes[node.input[0]] == self._shapes[node.output[0]]
+
+    def _has_constant_bounds(self, node: NodeProto) -> bool:
+        if node.op_type not in ("Slice", "Clip", "Gather", "Reshape", "Tile"):
+            return True
+        values = [value for name in node.input[1:] if (value := self.value(name)) is not None]
+        if len(values) != sum(map(bool, node.input[1:])):
+            return False
+        if node.op_type == "Gather":
+            return values[0].ndim == 1 and bool(((values[0] >= 0) & (values[0] <= LARGEST_INDEX)).all())
+        if node.op_type == "Slice" and values:
+            starts, ends = values[:2]
+            exact = (np.abs(starts) <= LARGEST_INDEX) & ((np.abs(ends) <= LARGEST_INDEX) | (ends >= 2**31 - 1))
+            filled = (ends > starts) | ((ends < 0) & (starts >= 0))
+            return bool((exact & filled).all()) and (len(node.input) < 5 or bool((values[-1] > 0).all()))
+        return True
+
+    def _puts_one_second(self, node: NodeProto) -> bool:
+        first = self.value(node.input[0]) if node.op_type == "Mul" else None
+        return first is None or first.size != 1 or first.item() != 1
+
+    def _takes_row_zero(self, node: NodeProto) -> bool:
+        if node.op_type != "Slice":
+            return False
+        attributes = _attributes(node)
+        bounds = [self.value(name) for name in node.input[1:4]] or [
+            attributes.get(key) for key in ("starts", "ends", "axes")
+        ]
+        return [np.ravel(bound)[0] for bound in bounds if bound is not None] in ([0, 1], [0, 1, 0])

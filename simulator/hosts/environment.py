@@ -1,0 +1,122 @@
+"""Gymnasium environments, seen through a graph's sensors and actions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces as kinds
+
+from simulator.contract.call import Tensors
+from simulator.contract.spaces import Spaces
+from simulator.contract.state import Floats
+from simulator.errors import InputError
+
+EnvSource = str | Callable[[], gymnasium.Env[Any, Any]]
+"""A registered id, or a function that makes an environment."""
+
+
+def _leaves(space: gymnasium.Space[Any], value: Any = None) -> list[tuple[Any, Any]]:
+    """The plain spaces within tuples and dictionaries, in order, each with its part of `value`."""
+    if not isinstance(space, kinds.Tuple | kinds.Dict):
+        return [(space, value)]
+    keys: Any = space.spaces if isinstance(space, kinds.Dict) else range(len(space))
+    return [leaf for key in keys for leaf in _leaves(space[key], None if value is None else value[key])]
+
+
+def _sense(space: gymnasium.Space[Any], value: Any) -> Any:
+    """Byte images are height, width, channels in Gymnasium. What is not a Box becomes one-hot."""
+    if not isinstance(space, kinds.Box):
+        return kinds.flatten(space, value)
+    if space.dtype == np.uint8 and len(space.shape) == 3:
+        return np.moveaxis(value, -1, 0) / np.float32(255)
+    return value if space.shape else [value]
+
+
+class Environments:
+    """Several copies of an environment, stepped together. One whose episode ends starts the next at once."""
+
+    def __init__(self, source: EnvSource, spaces: Spaces, count: int, seed: int) -> None:
+        try:
+            self._copies = [gymnasium.make(source) if isinstance(source, str) else source() for _ in range(count)]
+        except (gymnasium.error.Error, ImportError) as error:
+            raise InputError(f"cannot make the environment {source}: {error}") from error
+        self._spaces = spaces
+        self._observation_space, self._action_space = self._copies[0].observation_space, self._copies[0].action_space
+        self._boxes = [space for space, _ in _leaves(self._action_space) if isinstance(space, kinds.Box)]
+        self._check_fit(source)
+        low, high = (np.hstack([[], *(getattr(box, end).ravel() for box in self._boxes)]) for end in ("low", "high"))
+        # A graph with no action limit of its own acts from -1 to 1, which is stretched over the environment's bounds.
+        stretched = np.isfinite(low) & np.isfinite(high) & (spaces.action_limit is None)
+        self.centre = (np.where(stretched, low, -1) + np.where(stretched, high, 1)) / 2
+        self.reach = np.where(stretched, high, 1) - self.centre
+        self.seen = self._stack([self._see(copy, *copy.reset(seed=seed + i)) for i, copy in enumerate(self._copies)])
+        """Each copy's observations and masks, by input name."""
+
+    def close(self) -> None:
+        for copy in self._copies:
+            copy.close()
+
+    def step(self, actions: Floats) -> tuple[Tensors, list[bool]]:
+        """One row of transitions per copy, and whether its episode ended."""
+        continuous = self._spaces.continuous
+        values = (actions[:, :continuous] * self.reach + self.centre) if continuous else actions
+        reached, seen, outcomes, ended = [], [], [], []
+        for copy, value, choices in zip(
+            self._copies, values, actions[:, continuous:].astype(int).tolist(), strict=True
+        ):
+            observation, reward, terminated, truncated, info = copy.step(
+                self._action(self._action_space, [value, choices])
+            )
+            reached.append(self._see(copy, observation, info))
+            ended.append(terminated or truncated)
+            seen.append(self._see(copy, *copy.reset()) if ended[-1] else reached[-1])
+            outcomes.append((reward, terminated))
+        following, numbers = self._stack(reached), np.array(outcomes, np.float32)
+        rows = self.seen | {f"next_{name}": column for name, column in following.items()}
+        self.seen = self._stack(seen) if any(ended) else following
+        return rows | {"action": actions, "reward": numbers[:, :1], "done": numbers[:, 1:]}, ended
+
+    def _see(self, copy: gymnasium.Env[Any, Any], observation: Any, info: dict[str, Any]) -> list[Any]:
+        sensed = [_sense(*leaf) for leaf in _leaves(self._observation_space, observation)]
+        if not self._spaces.masks:
+            return sensed
+        if copy.has_wrapper_attr("action_masks"):
+            return [*sensed, np.hstack(copy.get_wrapper_attr("action_masks")())]
+        return [*sensed, np.hstack(info["action_mask"]) if "action_mask" in info else np.ones(self._spaces.choices)]
+
+    def _stack(self, seen: list[list[Any]]) -> Tensors:
+        columns = [np.array(column, np.float32) for column in zip(*seen, strict=True)]
+        masks = {"action_masks": columns.pop()} if self._spaces.masks else {}
+        return {f"obs_{number}": column for number, column in enumerate(columns)} | masks
+
+    def _action(self, space: Any, remaining: list[Any]) -> Any:
+        """Take a space's action from the front of the remaining continuous values and choices."""
+        if isinstance(space, kinds.Discrete):
+            return remaining[1].pop(0) + int(space.start)
+        if isinstance(space, kinds.Tuple):
+            return tuple(self._action(part, remaining) for part in space)
+        if isinstance(space, kinds.Dict):
+            return {key: self._action(part, remaining) for key, part in space.items()}
+        kind, size = int(not isinstance(space, kinds.Box)), math.prod(space.shape)
+        values, remaining[kind] = np.reshape(remaining[kind][:size], space.shape), remaining[kind][size:]
+        return (values + getattr(space, "start", 0) if kind else values.clip(space.low, space.high)).astype(space.dtype)
+
+    def _check_fit(self, source: EnvSource) -> None:
+        branches: list[int] = []
+        for space, _ in _leaves(self._action_space):
+            if isinstance(space, kinds.Discrete | kinds.MultiDiscrete):
+                branches += np.ravel(space.n if isinstance(space, kinds.Discrete) else space.nvec).tolist()
+            elif isinstance(space, kinds.MultiBinary):
+                branches += [2] * math.prod(space.shape)
+            elif not isinstance(space, kinds.Box):
+                raise InputError(f"{source} has actions of a kind that graphs do not take: {space}")
+        if not self._observation_space.is_np_flattenable:
+            raise InputError(f"{source} has observations of no fixed size: {self._observation_space}")
+        sensors = tuple(np.shape(_sense(space, space.sample())) for space, _ in _leaves(self._observation_space))
+        own = Spaces(sensors, sum(math.prod(box.shape) for box in self._boxes), tuple(branches))
+        if not own.fits(self._spaces):
+            raise InputError(
+                f"{source} does not fit the graph, which has {self._spaces}: export one with {own.as_options()}"
+            )

@@ -1,0 +1,83 @@
+"""Pools of rows that batches are drawn from."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.contract.state import Floats
+from simulator.hosts.draws import Rows
+
+NO_ROW = -1
+
+
+class Columns(Protocol):
+    def __len__(self) -> int: ...
+
+    def take(self, column: str, rows: Rows) -> Floats:
+        """One column at rows of any shape, as the graph takes it."""
+
+
+class Pool:
+    """Rows, the links that chain them into trajectories, and columns computed from them."""
+
+    def __init__(self, source: Columns, following: Rows | None = None, window: Rows | None = None) -> None:
+        self._source, self._window = source, window
+        self.following = following
+        """For each row, the next of its trajectory, or NO_ROW. None makes every row a trajectory of its own."""
+        self.computed: dict[str, Floats] = {}
+
+    @classmethod
+    def in_order(cls, source: Columns, last: NDArray[np.bool_]) -> "Pool":
+        return cls(source, np.where(last, NO_ROW, np.arange(1, len(last) + 1)))
+
+    def __len__(self) -> int:
+        return len(self._source if self._window is None else self._window)
+
+    def take(self, column: str, rows: Rows) -> Floats:
+        if column in self.computed:
+            return self.computed[column].take(rows, axis=0)
+        if column == "valid":
+            return np.ones((*rows.shape, 1), np.float32)
+        return self._source.take(column, rows if self._window is None else self._window[rows])
+
+    def take_sequences(self, column: str, starts: Rows, length: int) -> Floats:
+        """Each start's row and those that follow it, side by side, with zeros past the trajectory's end."""
+        rows = np.full((*starts.shape, length), NO_ROW)
+        rows[..., 0] = starts
+        if self.following is not None:
+            for step in range(1, length):
+                rows[..., step] = np.where(rows[..., step - 1] == NO_ROW, NO_ROW, self.following[rows[..., step - 1]])
+        values = self.take(column, np.maximum(rows, 0))
+        values[rows == NO_ROW] = 0
+        return values.reshape(*starts.shape, -1)
+
+
+class Buffer:
+    """The latest `capacity` rows that agents have produced."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.added = 0
+        self._columns: dict[str, Floats] = {}
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, rows: Mapping[str, Floats]) -> None:
+        count = len(rows["action"])
+        start = self.added % self.capacity
+        places = (
+            slice(start, start + count)
+            if start + count <= self.capacity
+            else (start + np.arange(count)) % self.capacity
+        )
+        for name, values in rows.items():
+            if name not in self._columns:
+                self._columns[name] = np.zeros((self.capacity, *values.shape[1:]), np.float32)
+            self._columns[name][places] = values
+        self.added += count
+
+    def take(self, column: str, rows: Rows) -> Floats:
+        return self._columns[column].take(rows, axis=0)

@@ -1,0 +1,48 @@
+"""Driving a graph's loop with a recording in place of an environment."""
+
+import numpy as np
+
+from simulator.contract import names
+from simulator.contract.manifest import RolloutLoop
+from simulator.hosts.pools import Pool
+from simulator.hosts.replay import learn_by_replay
+from simulator.hosts.rollout import learn_from_rollout
+from simulator.hosts.trainer import Trainer
+from simulator.hosts.trajectories import link
+from simulator.transitions import Transitions
+
+
+def learn_from_recording(trainer: Trainer, recording: Transitions, updates: int) -> None:
+    """Make `updates` main updates. Rollouts walk through the recording in order, wrapping around at its end."""
+    loop = trainer.manifest.loop
+    if not isinstance(loop, RolloutLoop):
+        learn_by_replay(trainer, Pool.in_order(recording, recording.last), updates)
+        if trainer.manifest.memories:
+            count = min(len(recording), trainer.batch_size)
+            _act(trainer, Pool(recording, window=np.arange(count)), recording.last[:count].tolist())
+        return
+    while trainer.updates < updates:
+        window = (trainer.clock() + np.arange(loop.buffer_size)) % len(recording)
+        last = recording.last[window].tolist()
+        following, places = link([0] * len(window), last, loop.time_horizon)
+        pool = Pool(recording, following, window)
+        _act(trainer, pool, last)
+        learn_from_rollout(trainer, loop, pool, places, stop_at=updates)
+
+
+def _act(trainer: Trainer, pool: Pool, last: list[bool]) -> None:
+    """Run `act`, so that it is verified too: on one batch or, with memory, on every row in turn, from empty memories."""
+    manifest = trainer.manifest
+    if not manifest.memories:
+        rows = np.arange(min(len(pool), trainer.batch_size))
+        trainer.run(names.ACT, next(trainer.feeds(names.ACT, 1, len(rows), pool, rows[None])))
+        return
+    for name in manifest.memories:
+        pool.computed[name] = np.zeros((len(pool), *manifest.inputs[name].shape), np.float32)
+    for row, feeds in enumerate(trainer.feeds(names.ACT, len(pool), 1, pool, np.arange(len(pool))[:, None])):
+        results = trainer.run(
+            names.ACT, feeds | {name: pool.computed[name][row : row + 1] for name in manifest.memories}
+        )
+        if not last[row] and row + 1 < len(pool):
+            for name, role in manifest.memories.items():
+                pool.computed[name][row + 1] = results[role][0]

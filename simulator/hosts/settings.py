@@ -1,0 +1,38 @@
+"""The numbers that a host supplies on every update, and their schedules."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import ArrayLike, NDArray
+
+from simulator.contract.manifest import Setting
+from simulator.errors import InputError
+
+
+def value_at(setting: Setting, steps: ArrayLike) -> NDArray[np.float64]:
+    """The setting after so many environment steps."""
+    if setting.end is None or setting.steps is None:
+        return np.full(np.shape(steps), setting.start)
+    return setting.start + (setting.end - setting.start) * np.minimum(np.divide(steps, setting.steps), 1.0)
+
+
+def override(settings: Mapping[str, Setting], starts: Mapping[str, float | None]) -> dict[str, Setting]:
+    """Start some settings from other values. A schedule never rises above its new start."""
+    result = dict(settings)
+    for name, start in starts.items():
+        if start is None:
+            continue
+        if name not in settings:
+            raise InputError(f"this graph has no setting {name}; it has {', '.join(settings)}")
+        if not 0 <= start <= (1 if name == "gamma" else math.inf) or math.isinf(start):
+            raise InputError(f"{name} must be {'between 0 and 1' if name == 'gamma' else 'finite and not negative'}")
+        end = settings[name].end
+        result[name] = replace(settings[name], start=start, end=None if end is None else min(end, start))
+    return result
+
+
+def ending_at(settings: Mapping[str, Setting], steps: int) -> dict[str, Setting]:
+    """Give this length to the schedules that the graph leaves open."""
+    return {name: replace(setting, steps=setting.steps or steps) for name, setting in settings.items()}

@@ -1,0 +1,127 @@
+"""A second look at calls that exceed their limits: is the difference float32's doing, or the graph's?
+
+Two things make honest float32 results disagree. Cancellation magnifies rounding errors, and a value on a kink (a ReLU at zero, a
+tie in an argmax) sends the gradient one way or the other. The reference measures both by probing itself. Nothing is excused that
+it cannot reproduce.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.contract import names
+from simulator.verification.comparison import Comparison
+from simulator.verification.reference import Array, Probe, Reference, Stacked
+
+NOISE_MARGIN = 8
+NOISE_PROBES = 8
+KINK_PROBES = 60
+KINK_ROUNDINGS = (1.0, 0.25, 2.0, 0.5, 4.0)
+_SLIGHT = 2.0**-18
+"""Roundings in a probe too slight to cross a kink, whose effect is scaled up."""
+_LARGEST_WEIGHT = 4.0
+
+
+@dataclass
+class Findings:
+    """Arrays are [calls, sections]."""
+
+    errors: Array
+    limits: Array
+    excused: NDArray[np.bool_]
+
+    @property
+    def failing(self) -> NDArray[np.bool_]:
+        return ~(self.errors <= self.limits).all(axis=1)
+
+
+class SecondLook:
+    def __init__(
+        self, reference: Reference, comparison: Comparison, use: str, feeds: Stacked, results: Stacked
+    ) -> None:
+        self._reference, self._comparison, self._use = reference, comparison, use
+        self._feeds, self._results = feeds, results
+        self._found = comparison.flatten(results)
+        self._exact = self._probe(Probe(), slice(None))
+        for role, exact in self._exact.items():
+            # Scores that a model masks with an infinity agree if the infinities do.
+            same = np.isinf(exact) & (self._found[role] == exact)
+            self._found[role], self._exact[role] = np.where(same, 0, self._found[role]), np.where(same, 0, exact)
+        self._limits = comparison.limits(self._exact, feeds[names.STATE_IN][:, 0])
+        self._slight_noise, self._full_noise = np.zeros_like(self._limits), np.zeros_like(self._limits)
+        errors = comparison.errors(self._found, self._exact)
+        self.findings = Findings(errors, self._limits.copy(), np.zeros(len(errors), bool))
+
+    def judge(self) -> Findings:
+        """Settle the calls in order, as far as the first that truly fails."""
+        findings = self.findings
+        if findings.failing.any():
+            self._measure_noise(np.flatnonzero(findings.failing), seed=0)
+        for call in np.flatnonzero(findings.failing):
+            self._search(int(call))
+            if findings.failing[call]:
+                break
+        return findings
+
+    def _probe(self, probe: Probe, calls: NDArray[np.intp] | slice) -> dict[str, Array]:
+        feeds, results = (
+            {name: values[calls] for name, values in group.items()} for group in (self._feeds, self._results)
+        )
+        return self._comparison.flatten(self._reference.expect(self._use, feeds, results, probe))
+
+    def _shift(self, probe: Probe, calls: NDArray[np.intp]) -> dict[str, Array]:
+        probed = self._probe(probe, calls)
+        return {
+            role: np.nan_to_num(probed[role] - exact[calls], posinf=0, neginf=0) for role, exact in self._exact.items()
+        }
+
+    def _size(self, shift: Stacked) -> Array:
+        return self._comparison.errors(shift, dict.fromkeys(shift, np.zeros(1)))
+
+    def _measure_noise(self, calls: NDArray[np.intp], seed: int) -> dict[str, Array]:
+        """Widen the limits by what rounding does to these calls, and return the shift that a full probe caused."""
+        roundings = KINK_ROUNDINGS[seed % len(KINK_ROUNDINGS)]
+        shift = self._shift(Probe(roundings, seed), calls)
+        if seed < NOISE_PROBES:
+            slight = self._size(self._shift(Probe(_SLIGHT, seed), calls)) / _SLIGHT
+            self._slight_noise[calls] = np.maximum(self._slight_noise[calls], slight)
+            self._full_noise[calls] = np.maximum(self._full_noise[calls], self._size(shift) / roundings)
+            # A jump inflates either measure, but hardly ever both.
+            noise = np.minimum(self._slight_noise[calls], self._full_noise[calls])
+            self.findings.limits[calls] = self._limits[calls] + NOISE_MARGIN * noise * (self._limits[calls] > 0)
+        return shift
+
+    def _search(self, call: int) -> None:
+        """Look for jumps of the reference that add up to the graph's difference."""
+        findings, jumps = self.findings, []
+        smooth = np.array([section.role == names.STATE for section in self._comparison.sections])
+        for seed in range(1, KINK_PROBES):
+            shift = self._measure_noise(np.array([call]), seed)
+            over = ~(findings.errors[call] <= findings.limits[call])
+            if not over.any() or not np.isfinite(findings.errors[call]).all():
+                return
+            if over[smooth].any():
+                if seed >= NOISE_PROBES:
+                    return
+            elif (self._size(shift)[0] > findings.limits[call] / 4)[~smooth].any():
+                jumps.append({role: values for role, values in shift.items() if role != names.STATE})
+                errors = self._unexplained(call, jumps)
+                if (errors <= findings.limits[call]).all():
+                    findings.errors[call], findings.excused[call] = errors, True
+                    return
+
+    def _unexplained(self, call: int, jumps: list[dict[str, Array]]) -> Array:
+        """The errors that remain after the best combination of jumps. Several kinks at once need no single probe to hit them all."""
+        gap = {role: self._found[role][call : call + 1] - exact[call : call + 1] for role, exact in self._exact.items()}
+        scales = {role: np.zeros(gap[role].size) for role in jumps[0]}
+        for section, limit in zip(self._comparison.sections, self.findings.limits[call], strict=True):
+            if section.role in scales and limit > 0:
+                scales[section.role][section.span] = 1 / limit
+        columns = np.array(
+            [np.hstack([part[role][0] * scale for role, scale in scales.items()]) for part in (gap, *jumps)]
+        )
+        weights = np.linalg.lstsq(columns[1:].T, columns[0], rcond=1e-5)[0].clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+        for role in scales:
+            gap[role] = gap[role] - sum(weight * jump[role] for weight, jump in zip(weights, jumps, strict=True))
+        return self._size(gap)[0]
