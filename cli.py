@@ -1,4 +1,7 @@
-"""gradpack's command line: options and printing. It joins the two packages, and imports each only when a command needs it."""
+"""gradpack's command line: options and printing.
+
+It joins the two packages, and imports each only when a command needs it.
+"""
 
 import contextlib
 import functools
@@ -219,7 +222,8 @@ def export(out: str, reward: tuple[str, ...], use_actions: bool | None, cloning:
     facts = describe_model(graph.model, out)
     feeding = "can" if facts["generator_can_feed"] else "cannot"
     text = (
-        f"wrote {out}: {facts['learner']} for {graph.manifest.spaces}, {facts['parameters']:,} weights, {facts['nodes']:,} nodes\n"
+        f"wrote {out}: {facts['learner']} for {graph.manifest.spaces}, "
+        f"{facts['parameters']:,} weights, {facts['nodes']:,} nodes\n"
         f"It matches PyTorch at three batch sizes. ML-Agents' unmodified training generator {feeding} feed it."
     )
     return {"out": out, **facts}, text, False
@@ -282,7 +286,8 @@ def _default_graph(
 def _summary(outcome: "simulator.Outcome") -> str:
     if outcome.failed or outcome.final_loss is None:
         return str(outcome)
-    return f"{outcome}\nfinal loss {outcome.final_loss:.6g}, {outcome.updates_per_second:,.0f} updates/s, on {outcome.platform}"
+    speed = f"{outcome.updates_per_second:,.0f} updates/s"
+    return f"{outcome}\nfinal loss {outcome.final_loss:.6g}, {speed}, on {outcome.platform}"
 
 
 @command

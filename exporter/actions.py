@@ -1,6 +1,6 @@
 """Hybrid actions: continuous values, then discrete branches. Either part may be empty.
 
-Shapes: an action is [B, C + K]; scores and flattened actions are [B, C + choices]; masks are [B, choices], with 1 for allowed.
+An action is [B, C + K]. Scores and flattened actions are [B, C + choices]. Masks are [B, choices], with 1 for allowed.
 """
 
 import math
@@ -89,7 +89,10 @@ class Distribution:
         return sum(terms[1:], terms[0])
 
     def sample(self, normal: Tensor | None, uniform: Tensor | None) -> Tensor:
-        """An action, from noise [B, C] and [B, choices]. Choices use the Gumbel-max trick, which never picks a forbidden one."""
+        """An action, from noise [B, C] and [B, choices].
+
+        Choices use the Gumbel-max trick, which never picks a forbidden one.
+        """
         parts = [] if normal is None or self.sigma is None else [self.mean + self.sigma * normal]
         if uniform is not None:
             gumbel = -(-uniform.clamp(1e-10, 1 - 2**-24).log()).log()

@@ -93,7 +93,10 @@ def rebuild(graph: Graph, model: ModelSource | None = None, loss: LossSource | N
 
 
 def reference(model: ModelSource | None = None, loss: LossSource | None = None) -> ReferenceFactory:
-    """What `simulator.simulate` and `simulator.verify` check a graph against. Give the model and loss that it was exported with."""
+    """What `simulator.simulate` and `simulator.verify` check a graph against.
+
+    Give the model and loss that it was exported with.
+    """
     return partial(_eager_reference, model=model, loss=loss)
 
 

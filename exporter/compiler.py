@@ -1,4 +1,6 @@
-"""From a program to a graph: write each use as one function of the state, trace it, lower it, and run the target's passes."""
+"""From a program to a graph: write each use as one function of the state, trace it, lower it, and run the target's
+passes.
+"""
 
 import hashlib
 from collections.abc import Mapping
@@ -127,7 +129,7 @@ def _lower_use(
     }
     token = current_batch.set(_batch_nodes(placed, specs))
     try:
-        return {role: _matrix(value) for role, value in lower(*recordings, placed, problems).items()}
+        return {role: _matrix(value) for role, value in lower(recordings[0], recordings[1], placed, problems).items()}
     finally:
         current_batch.reset(token)
 
@@ -143,7 +145,9 @@ def _row_zero(size: int) -> Node:
 
 
 def _batch_nodes(placed: Mapping[str, Placed], specs: Mapping[str, Input]) -> BatchNodes:
-    """Barracuda freezes Shape at 1, so zeros come from comparing an input with itself, and the size is an input or a count."""
+    """Barracuda freezes Shape at 1, so zeros come from comparing an input with itself, and the size is an input or a
+    count.
+    """
     column = nodes.cut(next(placed[name].source for name, spec in specs.items() if spec.batched), 0, 1, axis=1)
     zeros = nodes.compare("Greater", column, column)
     if "batch_size" in specs:

@@ -7,7 +7,10 @@ from simulator.contract.state import COUNTER_BASE
 
 
 def advance(count: Tensor, amount: Tensor | float = 1.0) -> Tensor:
-    """Add at most 2^23 to a counter [1, 2]. It compares and carries, because Unity's importers do not divide exactly."""
+    """Add at most 2^23 to a counter [1, 2].
+
+    It compares and carries, because Unity's importers do not divide exactly.
+    """
     raised = count + amount * torch.tensor([[1.0, 0.0]])
     overflows = (raised > torch.tensor([[COUNTER_BASE - 1.0, 3e38]])).to(count.dtype)
     return raised + overflows @ torch.tensor([[-COUNTER_BASE, 1.0], [0.0, 0.0]])

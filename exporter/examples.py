@@ -7,11 +7,12 @@ import numpy as np
 from simulator.contract.call import Tensors
 from simulator.contract.manifest import Input
 from simulator.contract.spaces import Spaces
-from simulator.contract.state import Floats
 
 
 class Examples:
-    """Vector observations are normal or, without `signed`, between 0 and 2, which suits models that take ids or logarithms."""
+    """Vector observations are normal or, without `signed`, between 0 and 2, which suits models that take ids or
+    logarithms.
+    """
 
     def __init__(self, spaces: Spaces, seed: int, signed: bool = True) -> None:
         self._spaces, self._signed = spaces, signed
@@ -25,13 +26,13 @@ class Examples:
             if spec.source != "state"
         }
 
-    def _make(self, name: str, spec: Input, rows: int) -> Floats:
+    def _make(self, name: str, spec: Input, rows: int) -> np.ndarray:
         random, spaces, shape = self._random, self._spaces, (rows, *spec.shape)
         if spec.source == "batch_size":
             return np.full((1, 1), rows)
         if spec.source == "setting":
             low, high = (5e-4, 2e-3) if name.endswith("lr") else (0.8, 1.0) if name == "gamma" else (0.1, 0.3)
-            return random.uniform(low, high, (1, 1))  # type: ignore[return-value]
+            return random.uniform(low, high, (1, 1))
         values: np.ndarray
         if spec.column == "action":
             count = rows * spec.width // spaces.action_width

@@ -36,9 +36,9 @@ def export(
 ) -> Graph:
     """Build a training graph, check it against PyTorch, and write it to `out` unless that is None.
 
-    The sensors and actions come from a recording (`like`, or else `demo`), from explicit sizes, or from CartPole. `settings` are the
-    fields of `Recipe`, such as `algo="ppo"` or `hidden=(128, 128)`, and of `Optimizer`. Raises InputError for bad input, and
-    Mismatched if the graph disagrees with PyTorch.
+    The sensors and actions come from a recording (`like`, or else `demo`), from explicit sizes, or from CartPole.
+    `settings` are the fields of `Recipe`, such as `algo="ppo"` or `hidden=(128, 128)`, and of `Optimizer`. Raises
+    InputError for bad input, and Mismatched if the graph disagrees with PyTorch.
     """
     if target not in ("portable", "standard"):
         raise InputError(f"there is no target {target!r}; choose portable or standard")

@@ -13,7 +13,10 @@ from exporter.recipe import Optimizer
 Moments = dict[str, Tensor]
 
 DENORMAL_GUARD = 1e-16
-"""Added to every gradient. Without it the moments of dead units decay into denormals, which cost up to 40% of an update."""
+"""Added to every gradient.
+
+Without it the moments of dead units decay into denormals, which cost up to 40% of an update.
+"""
 
 
 def _adam(
@@ -53,7 +56,7 @@ def _rmsprop(
 
 class Kind(NamedTuple):
     rule: Callable[[Optimizer, Tensor, Tensor, Moments, Tensor, Tensor], tuple[Tensor, Moments]]
-    twin: type[torch.optim.Optimizer]
+    twin: Callable[..., torch.optim.Optimizer]
     options: tuple[str, ...]
     moments: tuple[str, ...]
 

@@ -53,7 +53,10 @@ def resolve_spaces(
 
 
 def resolve_recipe(explicit: Mapping[str, Any], configured: Mapping[str, Any] | None = None) -> Recipe:
-    """The learner's defaults, then a trainer file's settings, then explicit ones. A setting that would be ignored is refused."""
+    """The learner's defaults, then a trainer file's settings, then explicit ones.
+
+    A setting that would be ignored is refused.
+    """
     configured = configured or {}
     given = {name: value for name, value in explicit.items() if value is not None and value != ()}
     given |= _optimizer(

@@ -1,4 +1,6 @@
-"""A learner as pure functions of a state: which tensors that state holds, which of them each update trains, and the manifest."""
+"""A learner as pure functions of a state: which tensors that state holds, which of them each update trains, and the
+manifest.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -107,7 +109,10 @@ class Program:
         return bool(results["loss"].isfinite())
 
     def _survey(self, use: str) -> None:
-        """Run a use once, to learn its results and which parameters get a gradient. `torch.optim` leaves the others alone."""
+        """Run a use once, to learn its results and which parameters get a gradient.
+
+        `torch.optim` leaves the others alone.
+        """
         recipe, owners = self.learner.recipe, self.uses[use].trains
         wanted = [
             name

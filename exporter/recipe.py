@@ -89,7 +89,10 @@ class Recipe(_Settings, frozen=True):
     lr: NonNegative = 1e-3
     lr_schedule: Schedule = "linear"
     max_steps: Annotated[int, Meta(ge=1, le=2**47)] | None = None
-    """The length of linear schedules. Without it they stay at their start, except that `train` spreads them over its run."""
+    """The length of linear schedules.
+
+    Without it they stay at their start, except that `train` spreads them over its run.
+    """
     gamma: Fraction = 0.99
     batch_size: BatchSize = 32
     buffer_size: RowCount = 100_000

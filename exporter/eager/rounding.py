@@ -61,7 +61,10 @@ class Rounding(TorchDispatchMode):
         self._multiplier = random.Random(probe.seed).getrandbits(63) | 1
 
     def disturb(self, values: Tensor, scale: Tensor) -> Tensor:
-        """The disturbance is a hash of the value. As with real rounding, equal values then stay equal, and ties stay ties."""
+        """The disturbance is a hash of the value.
+
+        As with real rounding, equal values then stay equal, and ties stay ties.
+        """
         hashed = (values.float().view(torch.int32).long() * self._multiplier >> 40).double()
         return values + hashed * (self._size / 2**23) * scale.nan_to_num(0, 0, 0)
 

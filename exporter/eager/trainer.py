@@ -1,7 +1,7 @@
 """The reference trainer: the learner run eagerly, with autograd and the real `torch.optim`.
 
-Re-synchronised updates are independent, so many run at once: the forward pass under `vmap`, and each state as a parameter of
-its own in one optimiser.
+Re-synchronised updates are independent, so many run at once: the forward pass under `vmap`, and each state as a
+parameter of its own in one optimiser.
 """
 
 import warnings
@@ -81,7 +81,8 @@ class EagerReference:
         if self._vectorized[use] and len(states) > 1:
             try:
                 with warnings.catch_warnings():
-                    # PyTorch warns where it loops over the calls for lack of a batching rule. That is what we would do, too.
+                    # PyTorch warns where it loops over the calls for lack of a batching rule. That is what we would do,
+                    # too.
                     warnings.simplefilter("ignore", UserWarning)
                     return self._backward(use, torch.vmap, self._views(states, self._program.tensors), batch)
             except Exception:  # Whatever vmap cannot take, such as torch.autograd.grad, runs one call at a time.
@@ -141,7 +142,7 @@ def _step(
     options = optimizers.twin_options(group.optimizer) | ({} if kind.twin is torch.optim.RMSprop else {"fused": True})
     optimizer = kind.twin(
         [{"params": members, "lr": rate * group.lr_scale} for rate, members in by_rate.items()], **options
-    )  # type: ignore[call-arg]
+    )
     for weight, *values in zip(weights, counts.float().unbind(), *rows.values(), strict=True):
         optimizer.state[weight] = dict(zip(("step", *rows), values, strict=True))
     optimizer.step()

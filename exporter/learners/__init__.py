@@ -1,4 +1,7 @@
-"""Learners: ordinary PyTorch modules, losses, and what happens to buffers after a step. A new learner is a new row here."""
+"""Learners: ordinary PyTorch modules, losses, and what happens to buffers after a step.
+
+A new learner is a new row here.
+"""
 
 from exporter.learners.base import Learner
 from exporter.learners.cloning import Cloner

@@ -25,7 +25,8 @@ def policy_loss(
 ) -> Tensor:
     """The clipped surrogate, with one ratio per column of [B, C + K].
 
-    min(r A, clip(r) A) is written as A r where the ratio is free and as a constant where it is not, which needs no Where.
+    min(r A, clip(r) A) is written as A r where the ratio is free and as a constant where it is not, which needs no
+    Where.
     """
     ratio = (log_probs - old_log_probs).exp()
     with torch.no_grad():
@@ -114,6 +115,9 @@ class PPO(PolicyLearner):
             Stream(name, f"{name}_gamma", f"{name}_strength", reward.outlives_episode)
             for name, reward in self.rewards.items()
         )
+        imitation = None
+        if cloning:
+            imitation = Imitation("cloning", cloning.epochs, cloning.batch_size or recipe.batch_size, cloning.samples)
         return RolloutLoop(
             batch_size=recipe.batch_size,
             buffer_size=recipe.buffer_size,
@@ -125,8 +129,7 @@ class PPO(PolicyLearner):
             prepare=("behavior", "normalizer", "evaluate"),
             streams=(Stream("extrinsic", "gamma", "task_reward"), *learned),
             updates=(names.UPDATE, *self.rewards),
-            imitation=cloning
-            and Imitation("cloning", cloning.epochs, cloning.batch_size or recipe.batch_size, cloning.samples),
+            imitation=imitation,
         )
 
     def settings(self) -> dict[str, Setting]:
@@ -184,7 +187,10 @@ class PPO(PolicyLearner):
         return {"loss": loss} if self.recipe.memory else {"loss": loss, **self.reusable(scores)}
 
     def act(self, batch: Batch) -> Results:
-        """Also samples an `action`. It is not clipped, because the update needs the sample itself; hosts clip what they play."""
+        """Also samples an `action`.
+
+        It is not clipped, because the update needs the sample itself; hosts clip what they play.
+        """
         results = super().act(batch)
         sample = self.policy(results["scores"], batch).sample(batch.get("action_noise"), batch.get("choice_noise"))
         results["action"] = actions.scale_continuous(self.spaces, sample, self.unit)

@@ -1,8 +1,8 @@
 """Tensors of any rank, held in matrices.
 
-The portable target has rank 2 alone, and cannot ask for the batch size. So a tensor is a matrix plus a NumPy table that says where in
-that matrix each element lies. Views, permutations, slices and broadcasts change only the table. Nodes are made when arithmetic
-needs the elements in some order, and often they already are.
+The portable target has rank 2 alone, and cannot ask for the batch size. So a tensor is a matrix plus a NumPy table that
+says where in that matrix each element lies. Views, permutations, slices and broadcasts change only the table. Nodes are
+made when arithmetic needs the elements in some order, and often they already are.
 """
 
 import math
@@ -186,7 +186,10 @@ def fixed_matrix(source: Node, table: Index) -> Node:
 
 
 def prefers_first(tensor: Placed, table: Index) -> bool:
-    """Whether these elements are cheaper with the batch first. Runtimes gather whole rows far faster than single elements."""
+    """Whether these elements are cheaper with the batch first.
+
+    Runtimes gather whole rows far faster than single elements.
+    """
     return tensor.batch_first and (table.size <= 16 or nodes.is_sliceable(table.ravel()))
 
 
@@ -215,7 +218,7 @@ def elementwise(build: Callable[..., Node], *operands: Operand) -> Placed:
     rank = max(tensor.ndim for tensor in tensors)
     tensors = [t if t.ndim == rank else t.reshape([1] * (rank - t.ndim) + list(t.shape)) for t in tensors]
     axis, inner = common_batch(tensors)
-    indexes = np.broadcast_arrays(*(tensor.index for tensor in tensors))
+    indexes: list[Index] = list(np.broadcast_arrays(*(tensor.index for tensor in tensors)))
     shape = indexes[0].shape
     if not indexes[0].size:
         return replace(fixed(np.empty(shape)), axis=axis, inner=inner)
@@ -250,7 +253,10 @@ def common_batch(tensors: Sequence[Placed]) -> tuple[int | None, int]:
 
 
 def _arrangement(tensors: list[Placed], indexes: list[Index]) -> tuple[Index, Shape, bool | None]:
-    """Each result's place, the [R, K] that holds them, and whether the batch is first. An operand's own order is kept if possible."""
+    """Each result's place, the [R, K] that holds them, and whether the batch is first.
+
+    An operand's own order is kept if possible.
+    """
     varies = any(tensor.varies for tensor in tensors)
     leads = [(t, index) for t, index in zip(tensors, indexes, strict=True) if t.varies == varies]
     shape, size = indexes[0].shape, indexes[0].size

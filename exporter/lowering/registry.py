@@ -30,7 +30,10 @@ def _register(table: dict[Operator, Callable[..., Any]], operators: tuple[Operat
 
 
 def lowering(*operators: Operator) -> Callable[[Rule], Rule]:
-    """Register a rule that takes the operator's arguments, with a `Placed` for each tensor. A packet covers all its overloads."""
+    """Register a rule that takes the operator's arguments, with a `Placed` for each tensor.
+
+    A packet covers all its overloads.
+    """
     return _register(LOWERINGS, operators)
 
 

@@ -24,7 +24,10 @@ def dense(inputs: int, outputs: int, gain: float | None = 1.0, scale: float = 1.
 
 
 class Body(nn.Module):
-    """ML-Agents' body, with swish. A `plain` one is DQN's usual: ReLU, PyTorch's initial weights, and no extra layer per image."""
+    """ML-Agents' body, with swish.
+
+    A `plain` one is DQN's usual: ReLU, PyTorch's initial weights, and no extra layer per image.
+    """
 
     def __init__(
         self, sensors: Sequence[tuple[int, ...]], settings: Recipe | Reward, extra: int = 0, plain: bool = False

@@ -24,7 +24,10 @@ _ENCODERS = {
 
 
 def convolutions(encoder: Encoder, shape: tuple[int, ...]) -> tuple[nn.Sequential, int]:
-    """The layers that turn an image into flat features, and how many those are. `auto` is the first encoder that fits."""
+    """The layers that turn an image into flat features, and how many those are.
+
+    `auto` is the first encoder that fits.
+    """
     channels, height, width = shape
     fitting = [name for name, spec in _ENCODERS.items() if min(height, width) >= spec.smallest_side]
     if encoder not in ("auto", *fitting):

@@ -47,7 +47,7 @@ def serialize(
             if opset >= 13 and node.op in _INPUT_SINCE_13:
                 operands.append(f"k{number}")
                 graph.initializer.append(
-                    numpy_helper.from_array(np.int64(attributes.pop(_INPUT_SINCE_13[node.op])), operands[-1])
+                    numpy_helper.from_array(np.array(attributes.pop(_INPUT_SINCE_13[node.op]), np.int64), operands[-1])
                 )
             graph.node.append(helper.make_node(node.op, operands, results, **attributes))
         graph.node.extend(helper.make_node("Identity", [names[node]], [alias]) for alias in aliases)

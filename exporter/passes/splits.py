@@ -32,7 +32,10 @@ def slices_to_splits(outputs: Mapping[str, Node]) -> dict[str, Node]:
 
 
 def _divide(source: Node, axis: int, offset: int, spans: list[Span]) -> dict[Span, Node]:
-    """Split the source into its outermost spans, and each of those into the spans within it. Spans that straddle stay Slices."""
+    """Split the source into its outermost spans, and each of those into the spans within it.
+
+    Spans that straddle stay Slices.
+    """
     nested: dict[Span, list[Span]] = {}
     outer = (offset, offset)
     for span in spans:

@@ -54,7 +54,7 @@ def simulate(
     save_trace: PathLike | None = None,
     progress: bool = False,
 ) -> Outcome:
-    """Make `updates` main updates. With `reference=exporter.reference()` each is verified; without, the verdict is `unverified`.
+    """Make `updates` main updates, and verify each if given `reference=exporter.reference()`.
 
     The state is saved unless the run ends in a mismatch or diverges. On Ctrl-C, the last good state is saved.
     """

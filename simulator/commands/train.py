@@ -54,7 +54,8 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
         if self.diverged:
             return f"diverged: after {self.updates:,} updates, the next gave a NaN or an infinity and was not kept"
         score = "no episode ended" if self.mean_return is None else f"mean return {self.mean_return:.1f}"
-        return f"{score} over {EVALUATION_EPISODES} greedy episodes, after {self.steps:,} steps and {self.updates:,} updates"
+        work = f"{self.steps:,} steps and {self.updates:,} updates"
+        return f"{score} over {EVALUATION_EPISODES} greedy episodes, after {work}"
 
 
 def train(

@@ -1,6 +1,7 @@
 """The checker of the `portable` target: the rules that keep a graph right on Barracuda, Sentis and our C# engine.
 
-Those importers accept many valid graphs and then compute wrong numbers. docs/portable.md gives the reason for each rule.
+Those importers accept many valid graphs and then compute wrong numbers. docs/portable.md gives the reason for each
+rule.
 """
 
 from collections import defaultdict

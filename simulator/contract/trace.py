@@ -66,7 +66,7 @@ class TraceWriter:
         self._write(_END, self._updates, 0, [])
 
     def _write(self, use: int, update: int, revision: int, parts: list[bytes | Floats]) -> None:
-        head = _RECORD.pack(sum(memoryview(part).nbytes for part in parts), use, update, revision)  # type: ignore[arg-type]
+        head = _RECORD.pack(sum(np.frombuffer(part, np.uint8).size for part in parts), use, update, revision)
         self._file.writelines([head, *parts, _checksum(head, *parts)])  # type: ignore[list-item]
 
 

@@ -1,5 +1,7 @@
 """Seeded random numbers that C# repeats exactly: SplitMix64 (Steele, Lea and Flood, 2014)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -14,7 +16,7 @@ EXPLORATION_STREAM = 1001
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
-def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(z: NDArray[Any]) -> NDArray[np.uint64]:
     z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> 31)
@@ -23,7 +25,8 @@ def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
 class Draws:
     """One generator per call number, side by side: every method returns [calls, count].
 
-    A call's draws follow from the seed, the stream and its number alone, so a resumed run draws what an unbroken one would.
+    A call's draws follow from the seed, the stream and its number alone, so a resumed run draws what an unbroken one
+    would.
     """
 
     def __init__(self, seed: int, stream: int, numbers: ArrayLike) -> None:

@@ -27,8 +27,8 @@ class Reference(Protocol):
     def expect(self, use: str, feeds: Stacked, results: Stacked, probe: Probe | None = None) -> dict[str, Array]:
         """What each result should be.
 
-        Each stage starts from the host's own result of the stage before: `output` from its scores, the new weights from its
-        gradient, and the rest of the state from its new weights. With no `results`, PyTorch runs freely on its own.
+        Each stage starts from the host's own result of the stage before: `output` from its scores, the new weights from
+        its gradient, and the rest of the state from its new weights. With no `results`, PyTorch runs freely on its own.
         """
 
 

@@ -1,8 +1,8 @@
 """A second look at calls that exceed their limits: is the difference float32's doing, or the graph's?
 
-Two things make honest float32 results disagree. Cancellation magnifies rounding errors, and a value on a kink (a ReLU at zero, a
-tie in an argmax) sends the gradient one way or the other. The reference measures both by probing itself. Nothing is excused that
-it cannot reproduce.
+Two things make honest float32 results disagree. Cancellation magnifies rounding errors, and a value on a kink (a ReLU
+at zero, a tie in an argmax) sends the gradient one way or the other. The reference measures both by probing itself.
+Nothing is excused that it cannot reproduce.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Findings:
 
     @property
     def failing(self) -> NDArray[np.bool_]:
-        return ~(self.errors <= self.limits).all(axis=1)
+        return np.asarray(~(self.errors <= self.limits).all(axis=1))
 
 
 class SecondLook:
@@ -112,9 +112,12 @@ class SecondLook:
                     return
 
     def _unexplained(self, call: int, jumps: list[dict[str, Array]]) -> Array:
-        """The errors that remain after the best combination of jumps. Several kinks at once need no single probe to hit them all."""
+        """The errors that remain after the best combination of jumps.
+
+        Several kinks at once need no single probe to hit them all.
+        """
         gap = {role: self._found[role][call : call + 1] - exact[call : call + 1] for role, exact in self._exact.items()}
-        scales = {role: np.zeros(gap[role].size) for role in jumps[0]}
+        scales: dict[str, Array] = {role: np.zeros(gap[role].size) for role in jumps[0]}
         for section, limit in zip(self._comparison.sections, self.findings.limits[call], strict=True):
             if section.role in scales and limit > 0:
                 scales[section.role][section.span] = 1 / limit

@@ -68,7 +68,10 @@ class Gail(nn.Module):
         return declared | ({"gail_noise": Input("normal", (3 * BOTTLENECK,))} if self.variational else {})
 
     def parts(self, batch: Batch, prefix: str = "") -> list[Tensor]:
-        """What the discriminator sees. Actions are clipped as they were played, or their range would give the policy away."""
+        """What the discriminator sees.
+
+        Actions are clipped as they were played, or their range would give the policy away.
+        """
         parts = inputs.observations(self.spaces, batch, prefix)
         if self.settings.use_actions:
             played = actions.scale_continuous(

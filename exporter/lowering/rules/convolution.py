@@ -1,6 +1,9 @@
-"""Convolution as a gather of patches and a matrix product, the only form that Barracuda runs with weights from the state."""
+"""Convolution as a gather of patches and a matrix product, the only form that Barracuda runs with weights from the
+state.
+"""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +25,7 @@ def windows(shape: Sizes, kernel: Sizes, stride: Sizes, padding: Sizes, dilation
     positions = np.arange(np.prod(shape)).reshape(shape)
     padded = np.pad(positions, [(0, 0), (0, 0), *((side, side) for side in padding)], constant_values=NOWHERE)
     reach = [step * (size - 1) + 1 for size, step in zip(kernel, dilation, strict=True)]
-    every = np.lib.stride_tricks.sliding_window_view(padded, reach, axis=tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    every: Any = np.lib.stride_tricks.sliding_window_view(padded, reach, axis=tuple(range(2, 2 + rank)))
     picked = every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
     return np.moveaxis(picked, range(2 + rank, 2 + 2 * rank), range(2, 2 + rank))
 
