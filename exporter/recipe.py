@@ -14,7 +14,7 @@ AboveZero = Annotated[float, Meta(gt=0, le=_FINITE)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Decay = Annotated[float, Meta(ge=0, lt=1)]
 Hidden = Annotated[tuple[Annotated[int, Meta(ge=1, le=2**16)], ...], Meta(max_length=256)]
-Encoder = Literal["auto", "simple", "nature_cnn", "match3", "fully_connected"]
+Encoder = Literal["auto", "simple", "nature_cnn", "match3", "resnet", "fully_connected"]
 Schedule = Literal["constant", "linear"]
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from exporter.actions import join
-from exporter.networks.encoders import convolutions
+from exporter.networks.encoders import convolutions, final_activation
 from exporter.networks.normalizer import Normalizer
 from exporter.recipe import Recipe, Reward
 
@@ -41,7 +41,7 @@ class Body(nn.Module):
             if len(shape) == 3:
                 encoder, size = convolutions(settings.encoder, shape)
                 if settings.hidden and not plain:
-                    encoder.extend([dense(size, settings.hidden[0], gain=1.41), nn.LeakyReLU()])
+                    encoder.extend([dense(size, settings.hidden[0], gain=1.41), final_activation(settings.encoder)])
                     size = settings.hidden[0]
             elif len(shape) == 1:
                 encoder = Normalizer(size) if settings.normalize else nn.Identity()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 
 from exporter.recipe import Encoder
 from simulator.errors import InputError
@@ -20,7 +20,32 @@ _ENCODERS = {
     "fully_connected": _Convolutions(1, ()),
     "nature_cnn": _Convolutions(36, ((32, 8, 4), (64, 4, 2), (64, 3, 1))),
     "match3": _Convolutions(5, ((35, 3, 1), (144, 3, 1))),
+    "resnet": _Convolutions(15, ((16, 3, 2), (32, 3, 2), (32, 3, 2))),
 }
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for _ in range(2):
+            self.layers.extend([nn.SiLU(), nn.Conv2d(channels, channels, 3, padding=1)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.layers(x)
+
+
+def _stage(encoder: Encoder, channels: int, filters: int, kernel: int, stride: int) -> list[nn.Module]:
+    if encoder != "resnet":
+        return [nn.Conv2d(channels, filters, kernel, stride), nn.LeakyReLU()]
+    # Here the pooling shrinks the image, and the convolutions keep its size.
+    widen = nn.Conv2d(channels, filters, 3, padding=1)
+    return [widen, nn.MaxPool2d(kernel, stride), Residual(filters), Residual(filters)]
+
+
+def final_activation(encoder: Encoder) -> nn.Module:
+    """What follows the dense layer that ends an encoder."""
+    return nn.ReLU() if encoder == "resnet" else nn.LeakyReLU()
 
 
 def convolutions(encoder: Encoder, shape: tuple[int, ...]) -> tuple[nn.Sequential, int]:
@@ -35,6 +60,8 @@ def convolutions(encoder: Encoder, shape: tuple[int, ...]) -> tuple[nn.Sequentia
         raise InputError(f"the {encoder} encoder needs images of at least {side}x{side}, and one is {height}x{width}")
     layers = nn.Sequential()
     for filters, kernel, stride in _ENCODERS[fitting[0] if encoder == "auto" else encoder].layers:
-        layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.LeakyReLU()])
+        layers.extend(_stage(encoder, channels, filters, kernel, stride))
         channels, height, width = filters, (height - kernel) // stride + 1, (width - kernel) // stride + 1
+    if encoder == "resnet":
+        layers.append(nn.SiLU())
     return layers.append(nn.Flatten()), channels * height * width
