@@ -64,7 +64,18 @@ def layout(graph):
     yield from (graph.Tile("x", [2, 3]), graph.Tile("scalar", [3, 1]), graph.Tile("cube", [1, 2, 3, 1]))
 
 
-FAMILIES = [unary, broadcasting, logic, reductions, layout]
+def fused_pairs(graph):
+    for other, order in itertools.product(OPERANDS, [1, -1]):
+        yield graph.Add(*[graph.Mul("y", other), "x"][::order])
+        yield graph.Sub(*[graph.Mul("y", other), "x"][::order])
+        yield graph.Add(*[graph.Sqrt("y"), other][::order])
+        yield graph.Mul(*[graph.float(graph.Less(graph.Log("y"), other)), "x"][::order])
+        yield graph.Relu(graph.Add(*["y", other][::order]))
+    read_twice, also_an_output = graph.Mul("x", "y"), graph.Mul("x", "row")
+    yield from (graph.Add(read_twice, read_twice), graph.Add(also_an_output, "y"), also_an_output)
+
+
+FAMILIES = [unary, broadcasting, logic, reductions, layout, fused_pairs]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

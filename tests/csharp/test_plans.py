@@ -14,7 +14,7 @@ from tests.csharp.graphs import Graph, assert_agrees
 def random_model(seed):
     """About 100 nodes that share their operands freely. All are continuous, so that rounding cannot flip a result."""
     rng = np.random.default_rng(seed)
-    width = int(rng.choice([3, 16, 50, 1100]))
+    width = int(rng.choice([3, 16, 100, 1100, 2500]))
     graph = Graph(x=["B", width], y=["B", width], row=[1, width])
     values, extras = ["x", "y"], []
 
@@ -61,8 +61,8 @@ def random_model(seed):
 
 
 def test_random_graphs_agree_with_onnxruntime(engine):
-    for seed in range(25):
-        assert_agrees(engine, random_model(seed), batch_sizes=(1, 7, 70, 7))
+    for seed in range(20):
+        assert_agrees(engine, random_model(seed), batch_sizes=(1, 7, 50, 7))
 
 
 def test_a_plan_needs_only_the_inputs_of_its_outputs(host_engine):

@@ -18,7 +18,6 @@ namespace Gradpack
     {
         private static KernelSet? fastest;
 
-        private readonly ElementKernel?[] elementKernels = new ElementKernel?[(int)Op.Count];
         private readonly Func<Op, ElementKernel?> find;
         private readonly KernelSet? narrower;
 
@@ -45,21 +44,14 @@ namespace Gradpack
         {
             fixed (float* start = values)
             {
-                // Zero times a value is zero if the value is finite, and otherwise NaN.
-                return Sum(start, values.Length, 0) == 0;
+                // Zero times a value is zero if the value is finite, and otherwise NaN. Loads are fastest within cache lines.
+                int beforeLine = (int)Math.Min(values.Length, (-(long)start & 63) / sizeof(float));
+                return Sum(start, beforeLine, 0) + Sum(start + beforeLine, values.Length - beforeLine, 0) == 0;
             }
         }
 
         /// <summary>The widest kernel for a function that rows of the given length can fill.</summary>
-        internal ElementKernel Kernel(Op op, int columns)
-        {
-            if (elementKernels[(int)op] == null && find(op) is ElementKernel found)
-            {
-                found.Narrower = narrower?.Kernel(op, int.MaxValue);
-                elementKernels[(int)op] = found;
-            }
-            return elementKernels[(int)op] is ElementKernel kernel && Width <= columns ? kernel : narrower!.Kernel(op, columns);
-        }
+        internal ElementKernel Kernel(Op op, int columns) => (Width <= columns ? find(op) : null) ?? narrower!.Kernel(op, columns);
 
         internal abstract void MultiplyOuter(in Product product);
 

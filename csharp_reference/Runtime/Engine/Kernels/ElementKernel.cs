@@ -1,17 +1,16 @@
+using System;
 using System.Runtime.CompilerServices;
 
 namespace Gradpack.Kernels
 {
-    /// <summary>The loops around one element-wise function. Columns that do not fill a vector go to a narrower kernel.</summary>
+    /// <summary>The loops around one element-wise function. Rows must be at least one vector long.</summary>
     internal abstract unsafe class ElementKernel
     {
-        public ElementKernel? Narrower { get; set; }
-
         /// <summary>
-        /// Computes <c>matrices[0] = f(matrices[1], ...)</c> from column <paramref name="first"/> on.
-        /// Column strides are 1, or 0 for an argument.
+        /// Computes <c>matrices[0] = f(matrices[1], ...)</c>. Column strides are 1, or 0 for an argument,
+        /// and the target overlaps no argument.
         /// </summary>
-        public abstract void Map(Matrix* matrices, int rows, int first, int columns);
+        public abstract void Map(Matrix* matrices, int rows, int columns);
 
         /// <summary>Folds each column of the source, whose stride is 1 unless this kernel is scalar, into one value.</summary>
         public abstract void Fold(in Matrix source, int rows, int columns, float* target);
@@ -24,18 +23,10 @@ namespace Gradpack.Kernels
         where TArity : struct, ICount
     {
         [MethodImpl(Jit.Hot)]
-        public override void Map(Matrix* matrices, int rows, int first, int columns)
+        public override void Map(Matrix* matrices, int rows, int columns)
         {
-            int end = first + ((columns - first) & -default(S).Width);
-            if (end > first)
-            {
-                if (matrices[1].ColumnStride == 0) { Choose<Zero>(matrices, rows, first, end); }
-                else { Choose<One>(matrices, rows, first, end); }
-            }
-            if (end < columns)
-            {
-                Narrower!.Map(matrices, rows, end, columns);
-            }
+            if (matrices[1].ColumnStride == 0) { Choose<Zero>(matrices, rows, columns); }
+            else { Choose<One>(matrices, rows, columns); }
         }
 
         [MethodImpl(Jit.Hot)]
@@ -44,9 +35,9 @@ namespace Gradpack.Kernels
             S s = default;
             TFunction f = default;
             long stride = source.RowStride;
-            int column = 0;
-            for (; column + s.Width <= columns; column += s.Width)
+            for (int column = 0; column < columns; column += s.Width)
             {
+                column = Math.Min(column, columns - s.Width);
                 float* next = source.At(0, column);
                 V total = s.Load(next);
                 int row = 1;
@@ -63,50 +54,50 @@ namespace Gradpack.Kernels
                 }
                 s.Store(target + column, total);
             }
-            if (column < columns)
-            {
-                Narrower!.Fold(source.From(0, column), rows, columns - column, target + column);
-            }
         }
 
         // Each argument's column stride becomes a type argument, so that a repeated value stays in a register.
         [MethodImpl(Jit.Inline)]
-        private static void Choose<TA>(Matrix* matrices, int rows, int first, int end)
+        private static void Choose<TA>(Matrix* matrices, int rows, int columns)
             where TA : struct, ICount
         {
-            if (default(TArity).Value < 2 || matrices[2].ColumnStride == 0) { Choose<TA, Zero>(matrices, rows, first, end); }
-            else { Choose<TA, One>(matrices, rows, first, end); }
+            if (default(TArity).Value < 2 || matrices[2].ColumnStride == 0) { Choose<TA, Zero>(matrices, rows, columns); }
+            else { Choose<TA, One>(matrices, rows, columns); }
         }
 
         [MethodImpl(Jit.Inline)]
-        private static void Choose<TA, TB>(Matrix* matrices, int rows, int first, int end)
+        private static void Choose<TA, TB>(Matrix* matrices, int rows, int columns)
             where TA : struct, ICount
             where TB : struct, ICount
         {
-            if (default(TArity).Value < 3 || matrices[3].ColumnStride == 0) { Loop<TA, TB, Zero>(matrices, rows, first, end); }
-            else { Loop<TA, TB, One>(matrices, rows, first, end); }
+            if (default(TArity).Value < 3 || matrices[3].ColumnStride == 0) { Loop<TA, TB, Zero>(matrices, rows, columns); }
+            else { Loop<TA, TB, One>(matrices, rows, columns); }
         }
 
         [MethodImpl(Jit.Hot)]
-        private static void Loop<TA, TB, TC>(Matrix* matrices, int rows, long first, long end)
+        private static void Loop<TA, TB, TC>(Matrix* matrices, int rows, long columns)
             where TA : struct, ICount
             where TB : struct, ICount
             where TC : struct, ICount
         {
             S s = default;
             TFunction f = default;
-            // Arguments that the function lacks stand in for the first.
+            // The first argument stands in for those that the function lacks.
             Matrix* second = matrices + (default(TArity).Value > 1 ? 2 : 1), third = matrices + (default(TArity).Value > 2 ? 3 : 1);
             float* target = matrices[0].Data, a = matrices[1].Data, b = second->Data, c = third->Data;
             for (; rows > 0; rows--, target += matrices[0].RowStride, a += matrices[1].RowStride, b += second->RowStride, c += third->RowStride)
             {
                 V x = s.Splat(*a), y = s.Splat(*b), z = s.Splat(*c);
-                for (long i = first; i < end; i += s.Width)
+                // A ragged row goes round once more, for a last vector that overlaps the one before it.
+                for (long i = 0, last = columns - s.Width; i < columns;)
                 {
-                    if (default(TA).Value != 0) { x = s.Load(a + i); }
-                    if (default(TB).Value != 0) { y = s.Load(b + i); }
-                    if (default(TC).Value != 0) { z = s.Load(c + i); }
-                    s.Store(target + i, f.Apply(x, y, z));
+                    for (i = i < last ? i : last; i <= last; i += s.Width)
+                    {
+                        if (default(TA).Value != 0) { x = s.Load(a + i); }
+                        if (default(TB).Value != 0) { y = s.Load(b + i); }
+                        if (default(TC).Value != 0) { z = s.Load(c + i); }
+                        s.Store(target + i, f.Apply(x, y, z));
+                    }
                 }
             }
         }

@@ -17,8 +17,12 @@ namespace Gradpack.Kernels
             Op.Div => new ElementKernel<V, S, Div, Two>(),
             Op.Sqrt => new ElementKernel<V, S, Sqrt, One>(),
             Op.MulAdd => new ElementKernel<V, S, MulAdd, Three>(),
+            Op.MulSub => new ElementKernel<V, S, MulSub, Three>(),
+            Op.SqrtAdd => new ElementKernel<V, S, SqrtAdd, Two>(),
             Op.Relu => new ElementKernel<V, S, Relu, One>(),
             Op.AddRelu => new ElementKernel<V, S, AddRelu, Two>(),
+            Op.Less => new ElementKernel<V, S, Less, Two>(),
+            Op.MulLess => new ElementKernel<V, S, MulLess, Three>(),
             _ => null,
         };
 
@@ -38,6 +42,14 @@ namespace Gradpack.Kernels
 
         private struct AddRelu : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Relu(default(S).Add(a, b)); }
 
+        private struct MulSub : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Sub(c, default(S).Mul(a, b)); }
+
+        private struct SqrtAdd : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Add(default(S).Sqrt(a), b); }
+
+        private struct Less : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Less(a, b); }
+
+        private struct MulLess : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Mul(a, default(S).Less(b, c)); }
+
         private struct MulAdd : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).MulAdd(a, b, c); }
     }
 
@@ -52,19 +64,13 @@ namespace Gradpack.Kernels
             Op.Sign => new ElementKernel<V, S, Sign, One>(),
             Op.Min => new ElementKernel<V, S, Min, Two>(),
             Op.Max => new ElementKernel<V, S, Max, Two>(),
-            Op.Less => new ElementKernel<V, S, Less, Two>(),
             Op.Equal => new ElementKernel<V, S, Equal, Two>(),
             Op.Where => new ElementKernel<V, S, Where, Three>(),
-            Op.MulLess => new ElementKernel<V, S, MulLess, Three>(),
             Op.LeakyRelu => new ElementKernel<V, S, LeakyRelu, Two>(),
             _ => Arithmetic<V, S>.Find(op),
         };
 
         private struct Abs : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Abs(a); }
-
-        private struct Less : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Less(a, b); }
-
-        private struct MulLess : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).Mul(a, default(S).Less(b, c)); }
 
         private struct Where : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => default(S).IfEqual(a, default, c, b); }
 

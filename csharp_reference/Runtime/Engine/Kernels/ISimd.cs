@@ -31,6 +31,9 @@ namespace Gradpack.Kernels
         /// <summary>Passes NaN on.</summary>
         V Relu(V a);
 
+        /// <summary>1 or 0.</summary>
+        V Less(V a, V b);
+
         float Sum(V a);
 
         /// <summary>Transposes a square of <see cref="SquareSize"/> rows and columns.</summary>
@@ -46,9 +49,6 @@ namespace Gradpack.Kernels
         V IfLess(V a, V b, V then, V otherwise);
 
         V IfEqual(V a, V b, V then, V otherwise);
-
-        /// <summary>1 or 0.</summary>
-        V Less(V a, V b);
 
         V Abs(V a);
     }

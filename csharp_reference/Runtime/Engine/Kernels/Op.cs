@@ -3,27 +3,26 @@ namespace Gradpack.Kernels
     /// <summary>An element-wise function of a, b and c. Bools are the floats 0 and 1.</summary>
     internal enum Op
     {
-        Copy, Add, Sub, Mul, Div, Sqrt,
-
-        /// <summary>a * b + c.</summary>
-        MulAdd,
-
-        Abs, Sign, Relu, Min, Max, Less, Equal, Where,
-
-        /// <summary>a * (b &lt; c), which is how gradients pass a ReLU.</summary>
-        MulLess,
-
-        /// <summary>Relu(a + b), which is how a layer ends.</summary>
-        AddRelu,
+        Copy, Add, Sub, Mul, Div, Pow, Min, Max, Less, Equal, Where,
+        Abs, Sign, Sqrt, Exp, Log, Floor, Ceil, Round, Sin, Cos, Relu, Sigmoid, Tanh,
 
         /// <summary>a where it is not negative, and elsewhere a * b.</summary>
         LeakyRelu,
 
-        Exp, Log, Tanh, Sigmoid,
-        Pow, Floor, Ceil, Round, Sin, Cos,
+        /// <summary>a * b + c.</summary>
+        MulAdd,
 
-        /// <summary>Not a function, but how many there are.</summary>
-        Count,
+        /// <summary>c - a * b.</summary>
+        MulSub,
+
+        /// <summary>a * (b &lt; c), which is how gradients pass a ReLU.</summary>
+        MulLess,
+
+        /// <summary>Relu(a + b).</summary>
+        AddRelu,
+
+        /// <summary>Sqrt(a) + b.</summary>
+        SqrtAdd,
     }
 
     internal interface IFunction<V>

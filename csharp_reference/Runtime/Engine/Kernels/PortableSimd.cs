@@ -98,6 +98,13 @@ namespace Gradpack.Kernels
         // The order matters: given a NaN, older runtimes return the second argument.
         [MethodImpl(Jit.Inline)] public Vector4 Relu(Vector4 a) => Vector4.Max(default, a);
 
+        [MethodImpl(Jit.Inline)]
+        public Vector4 Less(Vector4 a, Vector4 b)
+        {
+            int x = a.X < b.X ? 1 : 0, y = a.Y < b.Y ? 1 : 0, z = a.Z < b.Z ? 1 : 0, w = a.W < b.W ? 1 : 0;
+            return new Vector4(x, y, z, w);
+        }
+
         [MethodImpl(Jit.Inline)] public float Sum(Vector4 a) => a.X + a.Y + (a.Z + a.W);
 
         [MethodImpl(Jit.Inline)]

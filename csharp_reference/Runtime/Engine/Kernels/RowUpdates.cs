@@ -4,7 +4,7 @@ using System.Runtime.CompilerServices;
 namespace Gradpack.Kernels
 {
     /// <summary>
-    /// Adds four rows of B at a time into two rows of C, in memory. Mono keeps no vector in a register from one pass of
+    /// Adds four rows of B at a time into four rows of C, in memory. Mono keeps no vector in a register from one pass of
     /// a loop to the next, so there this is several times faster than a tile of running sums.
     /// </summary>
     internal readonly unsafe struct RowUpdates<V, S> : IPanelKernel
@@ -20,35 +20,47 @@ namespace Gradpack.Kernels
             {
                 new Span<float>(part.C.At(row, 0), part.Columns).Clear();
             }
-            int pairedRows = part.Rows & -2, groupedDepth = part.Depth & -4;
-            for (int row = 0; row < part.Rows; row++)
+            int wholeRows = part.Rows & -4, wholeDepth = part.Depth & -4;
+            for (int row = 0; row < wholeRows; row += 4)
             {
-                if (row < pairedRows && row % 2 == 0)
-                {
-                    AddToPair(part, row, groupedDepth);
-                }
-                AddToRow(part, row, row < pairedRows ? groupedDepth : 0);
+                AddToFourRows(part, row, wholeDepth);
+            }
+            for (int row = wholeDepth < part.Depth ? 0 : wholeRows; row < part.Rows; row++)
+            {
+                AddToRow(part, row, row < wholeRows ? wholeDepth : 0);
             }
         }
 
+        // Steps are in bytes, because Mono would scale each by the size of a float every time round.
         [MethodImpl(Jit.Hot)]
-        private static void AddToPair(in Product part, int row, int depth)
+        private static void AddToFourRows(in Product part, int row, int depth)
         {
+            long stepA = part.A.ColumnStride * sizeof(float), stepB = part.B.RowStride * sizeof(float), stepC = part.C.RowStride * sizeof(float);
+            long rowStepA = part.A.RowStride * sizeof(float), stepA2 = 2 * stepA, stepA3 = 3 * stepA, stepB2 = 2 * stepB, stepB3 = 3 * stepB;
+            byte* start = (byte*)part.C.At(row, 0), end = start + part.Columns * sizeof(float);
+            byte* firstA = (byte*)part.A.At(row, 0), firstB = (byte*)part.B.Data;
             S s = default;
-            long stepA = part.A.ColumnStride, stepB = part.B.RowStride, stepC = part.C.RowStride;
-            float* start = part.C.At(row, 0), end = start + part.Columns;
-            for (int k = 0; k < depth; k += 4)
+            for (int k = 0; k < depth; k += 4, firstA += 4 * stepA, firstB += 4 * stepB)
             {
-                float* a = part.A.At(row, k), b = part.B.At(k, 0);
-                V x0 = s.Splat(a[0]), x1 = s.Splat(a[stepA]), x2 = s.Splat(a[2 * stepA]), x3 = s.Splat(a[3 * stepA]);
-                a += part.A.RowStride;
-                V y0 = s.Splat(a[0]), y1 = s.Splat(a[stepA]), y2 = s.Splat(a[2 * stepA]), y3 = s.Splat(a[3 * stepA]);
-                for (float* c = start; c < end; c += s.Width, b += s.Width)
+                byte* a = firstA;
+                V w0 = s.Splat(*(float*)a), w1 = s.Splat(*(float*)(a + stepA)), w2 = s.Splat(*(float*)(a + stepA2)), w3 = s.Splat(*(float*)(a + stepA3));
+                a += rowStepA;
+                V x0 = s.Splat(*(float*)a), x1 = s.Splat(*(float*)(a + stepA)), x2 = s.Splat(*(float*)(a + stepA2)), x3 = s.Splat(*(float*)(a + stepA3));
+                a += rowStepA;
+                V y0 = s.Splat(*(float*)a), y1 = s.Splat(*(float*)(a + stepA)), y2 = s.Splat(*(float*)(a + stepA2)), y3 = s.Splat(*(float*)(a + stepA3));
+                a += rowStepA;
+                V z0 = s.Splat(*(float*)a), z1 = s.Splat(*(float*)(a + stepA)), z2 = s.Splat(*(float*)(a + stepA2)), z3 = s.Splat(*(float*)(a + stepA3));
+                for (byte* first = start, b = firstB; first < end; first += sizeof(V), b += sizeof(V))
                 {
-                    float* lower = b + (stepB + stepB), next = c + stepC;
-                    V b0 = s.Load(b), b1 = s.Load(b + stepB), b2 = s.Load(lower), b3 = s.Load(lower + stepB);
-                    s.Store(c, s.MulAdd(x3, b3, s.MulAdd(x2, b2, s.MulAdd(x1, b1, s.MulAdd(x0, b0, s.Load(c))))));
-                    s.Store(next, s.MulAdd(y3, b3, s.MulAdd(y2, b2, s.MulAdd(y1, b1, s.MulAdd(y0, b0, s.Load(next))))));
+                    V b0 = *(V*)b, b1 = *(V*)(b + stepB), b2 = *(V*)(b + stepB2), b3 = *(V*)(b + stepB3);
+                    byte* c = first;
+                    *(V*)c = s.MulAdd(w3, b3, s.MulAdd(w2, b2, s.MulAdd(w1, b1, s.MulAdd(w0, b0, *(V*)c))));
+                    c += stepC;
+                    *(V*)c = s.MulAdd(x3, b3, s.MulAdd(x2, b2, s.MulAdd(x1, b1, s.MulAdd(x0, b0, *(V*)c))));
+                    c += stepC;
+                    *(V*)c = s.MulAdd(y3, b3, s.MulAdd(y2, b2, s.MulAdd(y1, b1, s.MulAdd(y0, b0, *(V*)c))));
+                    c += stepC;
+                    *(V*)c = s.MulAdd(z3, b3, s.MulAdd(z2, b2, s.MulAdd(z1, b1, s.MulAdd(z0, b0, *(V*)c))));
                 }
             }
         }
@@ -57,13 +69,13 @@ namespace Gradpack.Kernels
         private static void AddToRow(in Product part, int row, int firstTerm)
         {
             S s = default;
-            float* start = part.C.At(row, 0), end = start + part.Columns;
+            V* start = (V*)part.C.At(row, 0), end = (V*)part.C.At(row, part.Columns);
             for (int k = firstTerm; k < part.Depth; k++)
             {
                 V x = s.Splat(*part.A.At(row, k));
-                for (float* c = start, b = part.B.At(k, 0); c < end; c += s.Width, b += s.Width)
+                for (V* c = start, b = (V*)part.B.At(k, 0); c < end; c++, b++)
                 {
-                    s.Store(c, s.MulAdd(x, s.Load(b), s.Load(c)));
+                    *c = s.MulAdd(x, *b, *c);
                 }
             }
         }

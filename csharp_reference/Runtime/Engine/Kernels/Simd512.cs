@@ -10,7 +10,7 @@ namespace Gradpack.Kernels
     {
         public int Width => 16;
 
-        public int SquareSize => 8;
+        public int SquareSize => 16;
 
         [MethodImpl(Jit.Inline)] public Vector512<float> Load(float* source) => Vector512.Load(source);
 
@@ -57,8 +57,31 @@ namespace Gradpack.Kernels
         [MethodImpl(Jit.Inline)] public Vector512<float> FromExponent(Vector512<float> a) => (a.AsInt32() >> 23).AsSingle();
 
         [MethodImpl(Jit.Inline)]
-        public void TransposeSquare(float* source, long sourceStride, float* target, long targetStride) =>
-            default(Simd256).TransposeSquare(source, sourceStride, target, targetStride);
+        public void TransposeSquare(float* source, long sourceStride, float* target, long targetStride)
+        {
+            for (int column = 0; column < 16; column += 4, source += 4, target += 4 * targetStride)
+            {
+                // Every fourth row is loaded side by side, so no shuffle has to cross a 128-bit lane.
+                long step = 4 * sourceStride;
+                Vector512<float> r0 = Join(source, step), r1 = Join(source + sourceStride, step);
+                Vector512<float> r2 = Join(source + 2 * sourceStride, step), r3 = Join(source + 3 * sourceStride, step);
+                Vector512<float> low02 = Avx512F.UnpackLow(r0, r2), low13 = Avx512F.UnpackLow(r1, r3);
+                Vector512<float> high02 = Avx512F.UnpackHigh(r0, r2), high13 = Avx512F.UnpackHigh(r1, r3);
+                Store(target, Avx512F.UnpackLow(low02, low13));
+                Store(target + targetStride, Avx512F.UnpackHigh(low02, low13));
+                Store(target + 2 * targetStride, Avx512F.UnpackLow(high02, high13));
+                Store(target + 3 * targetStride, Avx512F.UnpackHigh(high02, high13));
+            }
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static Vector512<float> Join(float* first, long step)
+        {
+            Vector512<float> joined = Sse.LoadVector128(first).ToVector256Unsafe().ToVector512Unsafe();
+            joined = Avx512F.InsertVector128(joined, Sse.LoadVector128(first + step), 1);
+            joined = Avx512F.InsertVector128(joined, Sse.LoadVector128(first + 2 * step), 2);
+            return Avx512F.InsertVector128(joined, Sse.LoadVector128(first + 3 * step), 3);
+        }
     }
 }
 #endif

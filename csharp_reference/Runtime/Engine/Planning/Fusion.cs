@@ -48,6 +48,8 @@ namespace Gradpack.Planning
                     MapStep? fused = (step.Op, inner.Op) switch
                     {
                         (Op.Add, Op.Mul) => new MapStep(Op.MulAdd, step.Target, x[0], x[1], step.Sources[1 - side]),
+                        (Op.Sub, Op.Mul) when side == 1 => new MapStep(Op.MulSub, step.Target, x[0], x[1], step.Sources[0]),
+                        (Op.Add, Op.Sqrt) => new MapStep(Op.SqrtAdd, step.Target, x[0], step.Sources[1 - side]),
                         (Op.Mul, Op.Less) => new MapStep(Op.MulLess, step.Target, step.Sources[1 - side], x[0], x[1]),
                         (Op.Relu, Op.Add) => new MapStep(Op.AddRelu, step.Target, x[0], x[1]),
                         _ => null,

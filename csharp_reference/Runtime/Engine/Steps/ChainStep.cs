@@ -1,5 +1,6 @@
 using System;
 using System.Collections.Generic;
+using System.Linq;
 using System.Runtime.CompilerServices;
 using Gradpack.Kernels;
 
@@ -10,17 +11,19 @@ namespace Gradpack.Steps
     {
         public const int BlockLength = 2048;
 
+        private const int Line = Planning.MemoryLayout.Alignment;
+
         private readonly MapStep[] members;
-        private readonly int count, stretch;
+
+        /// <summary>Where each block begins, and then where the last ends.</summary>
+        private readonly int[] bounds;
 
         /// <param name="rowLength">The row length of the members that are not flat, or 0.</param>
         public ChainStep(MapStep[] members, int rowLength)
             : base(members[^1].Target)
         {
             this.members = members;
-            count = Target.Count;
-            // No block crosses the end of a stretch: as many whole rows as fit in a block, or else one row.
-            stretch = rowLength == 0 ? count : rowLength * Math.Max(1, BlockLength / rowLength);
+            bounds = BlockStarts(Target.Count, rowLength == 0 ? Target.Count : rowLength).Append(Target.Count).ToArray();
         }
 
         public override IEnumerable<Step> Members => members;
@@ -30,17 +33,30 @@ namespace Gradpack.Steps
         [MethodImpl(Jit.Hot)]
         public override void Run(float** banks)
         {
-            for (int first = 0; first < count; first += stretch)
+            for (int block = 1; block < bounds.Length; block++)
             {
-                int end = Math.Min(count, first + stretch);
-                for (int start = first; start < end; start += BlockLength)
+                foreach (MapStep member in members)
                 {
-                    foreach (MapStep member in members)
-                    {
-                        member.RunBlock(banks, start, Math.Min(BlockLength, end - start));
-                    }
+                    member.RunBlock(banks, bounds[block - 1], bounds[block] - bounds[block - 1]);
                 }
             }
+        }
+
+        /// <summary>Blocks are whole rows or parts of one row, and nearly equal, so that none is shorter than a vector.</summary>
+        private static IEnumerable<int> BlockStarts(int count, int rowLength)
+        {
+            int rows = count / rowLength;
+            return rowLength <= BlockLength
+                ? Divide(rows, BlockLength / rowLength).Select(row => row * rowLength)
+                : Enumerable.Range(0, rows).SelectMany(row =>
+                    Divide((rowLength + Line - 1) / Line, BlockLength / Line).Select(line => row * rowLength + line * Line));
+        }
+
+        /// <summary>The starts of the fewest nearly equal parts that are no longer than a limit.</summary>
+        private static IEnumerable<int> Divide(int length, int limit)
+        {
+            int parts = (length + limit - 1) / limit;
+            return Enumerable.Range(0, parts).Select(part => (int)((long)length * part / parts));
         }
     }
 }

@@ -42,7 +42,7 @@ namespace Gradpack.Steps
             {
                 (&matrices.Target)[i] = operands[i].In(banks);
             }
-            kernel.Map(&matrices.Target, rows, 0, columns);
+            kernel.Map(&matrices.Target, rows, columns);
         }
 
         /// <summary>Computes <paramref name="length"/> elements, which are whole rows or lie within one row.</summary>
@@ -56,7 +56,7 @@ namespace Gradpack.Steps
                 Matrix whole = operands[i].In(banks);
                 (&matrices.Target)[i] = operands[i].IsBlock ? whole : whole.From(row, column);
             }
-            kernel.Map(&matrices.Target, length > columns ? length / columns : 1, 0, Math.Min(length, columns));
+            kernel.Map(&matrices.Target, length > columns ? length / columns : 1, Math.Min(length, columns));
         }
 
         /// <summary>Room on the stack for a target and three arguments.</summary>
