@@ -3,7 +3,7 @@ passes.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -22,7 +22,7 @@ from exporter.lowering.nodes import BATCH, Node
 from exporter.lowering.placed import BatchNodes, Placed, batched_matrix, current_batch, fixed_matrix, whole
 from exporter.passes import build_model
 from exporter.program import Program, moment_slot
-from exporter.tracing.trace import record
+from exporter.tracing.trace import Recording, record
 from exporter.user_code import reporting
 from simulator.contract import names
 from simulator.contract.graph import Graph
@@ -49,8 +49,7 @@ def compile_graph(program: Program, state: Floats, target: Target) -> Graph:
     for use, spec in manifest.uses.items():
         for role, node in _lower_use(program, manifest, use, state, problems).items():
             outputs[spec.outputs[role]] = node, "batch" if node.shape[0] == BATCH else 1
-    if problems:
-        raise InputError("cannot export these operations:\n" + "\n".join(f"  {problem}" for problem in problems))
+    _refuse(problems)
 
     model = build_model([_declare(name, spec) for name, spec in manifest.inputs.items()], outputs, target)
     _add_constant(model, names.INITIAL_STATE, state)
@@ -59,9 +58,34 @@ def compile_graph(program: Program, state: Floats, target: Target) -> Graph:
     _add_constant(
         model, names.MANIFEST, np.frombuffer(msgspec.json.encode(manifest), np.uint8).astype(np.float32)[None]
     )
+    return Graph.from_model(_checked(model, target))
+
+
+def compile_function(
+    program: Program, function: Callable[[Results], Results], specs: Mapping[str, Input], target: Target
+) -> onnx.ModelProto:
+    """A model of any function from rows to rows. The weights that it reads become constants."""
+    recordings = []
+    for rows in _TRACED_ROWS:
+        given = {name: torch.from_numpy(values) for name, values in program.examples(rows).feeds(specs, rows).items()}
+        with reporting("PyTorch cannot run the model"):
+            recordings.append(record(function, given, rows))
+    problems: dict[str, None] = {}
+    results = _lower(recordings, {name: _input(name, spec) for name, spec in specs.items()}, specs, problems)
+    _refuse(problems)
+    outputs = {name: (node, "batch") for name, node in results.items()}
+    return _checked(build_model([_declare(name, spec) for name, spec in specs.items()], outputs, target), target)
+
+
+def _refuse(problems: Mapping[str, None]) -> None:
+    if problems:
+        raise InputError("cannot export these operations:\n" + "\n".join(f"  {problem}" for problem in problems))
+
+
+def _checked(model: onnx.ModelProto, target: Target) -> onnx.ModelProto:
     if target == "portable" and (violations := check_portable(model)):
         raise InputError(f"this model has no portable form, because {violations[0]}: use --target standard")
-    return Graph.from_model(model)
+    return model
 
 
 def step(program: Program, use: str, given: Mapping[str, Tensor]) -> Results:
@@ -127,6 +151,12 @@ def _lower_use(
     placed |= {
         _SLOT + slot.name: row.with_index(row.index[0, slot.span].reshape(slot.shape)) for slot in manifest.state.slots
     }
+    return _lower(recordings, placed, specs, problems)
+
+
+def _lower(
+    recordings: Sequence[Recording], placed: Mapping[str, Placed], specs: Mapping[str, Input], problems: dict[str, None]
+) -> dict[str, Node]:
     token = current_batch.set(_batch_nodes(placed, specs))
     try:
         return {role: _matrix(value) for role, value in lower(recordings[0], recordings[1], placed, problems).items()}
