@@ -55,6 +55,7 @@ def choice(name: str, choices: str, text: str, **more: Any) -> Callable[[Command
 
 graph_option = click.option("--graph", metavar="FILE", help=f"The training graph.  [default: {DEFAULT_GRAPH}]")
 demo_option = click.option("--demo", metavar="FILE", multiple=True, help="An expert's recorded play; repeatable.")
+report_option = click.option("--report", metavar="FILE.html", help="Write a page of charts that works offline.")
 column_option = click.option(
     "--column", "columns", type=column, metavar="FIELD=NAME", multiple=True, callback=lambda _, __, pairs: dict(pairs),
     help="The column that holds a field, as in obs=position; repeatable.",
@@ -82,7 +83,10 @@ def main() -> None:
 
 
 def command(function: Command) -> click.Command:
-    """Make a command of a function that returns its result, a text for people, and whether it failed."""
+    """Make a command of a function that returns its result, a text for people, and whether it failed.
+
+    In place of that last, it may return an exit status.
+    """
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(function)
@@ -98,7 +102,7 @@ def command(function: Command) -> click.Command:
         except KeyboardInterrupt:
             _stop("interrupted", INTERRUPTED, as_json)
         _print(result if as_json else text)
-        sys.exit(FAILED if failed else 0)
+        sys.exit(FAILED if failed is True else int(failed))
 
     return main.command()(run)
 
@@ -170,7 +174,9 @@ def _protect_code(outputs: list[str | None], *code: str | None) -> None:
 @click.option("--memory", type=int, help="The size of an LSTM's memory, h and c together (ppo, bc).")
 @click.option("--sequence-length", type=int, help="Rows per training sequence with --memory.  [default: 16]")
 @code_options
-@click.option("--weights", metavar="FILE", help="Start from a state dict of the model.")
+@click.option("--weights", metavar="FILE", help="Start from a state dict, or ML-Agents' checkpoint.pt or .onnx policy.")
+@click.option("--config", metavar="TRAINER.yaml", help="An ML-Agents trainer file; other options override it.")
+@click.option("--behavior", metavar="NAME", help="Which of that file's behaviors, if it has several.")
 @demo_option
 @choice("--reward", "gail vail curiosity", "A learned reward for PPO; repeatable.", multiple=True)
 @flag("--use-actions", "Show GAIL's discriminator the actions and done, too.")
@@ -198,6 +204,7 @@ def _protect_code(outputs: list[str | None], *code: str | None) -> None:
     default="portable",
     show_default=True,
 )
+@click.option("--ort-artifacts", metavar="DIR", help="Also write onnxruntime-training's models and checkpoint.")
 @click.option("--seed", type=int, help="Of the initial weights.  [default: 0]")
 @column_option
 def export(out: str, reward: tuple[str, ...], use_actions: bool | None, cloning: float | None, **arguments: Any) -> Any:
@@ -241,6 +248,8 @@ def export(out: str, reward: tuple[str, ...], use_actions: bool | None, cloning:
 @choice("--runtime", "onnxruntime csharp", "What runs the graph.", default="onnxruntime", show_default=True)
 @click.option("--save-trace", metavar="FILE", help="Record every call, as a device would.")
 @click.option("--no-verify", is_flag=True, help="Only run the graph, without PyTorch.")
+@click.option("--cross-check", is_flag=True, help="Also compare the loss and gradient with onnxruntime-training's.")
+@report_option
 @column_option
 def simulate(
     transitions: tuple[str, ...],
@@ -249,6 +258,7 @@ def simulate(
     model: str | None,
     loss: str | None,
     no_verify: bool,
+    cross_check: bool,
     **arguments: Any,
 ) -> Any:
     """Replay transitions through a graph, and verify every update."""
@@ -258,7 +268,7 @@ def simulate(
     recording: Any = [*transitions, *([CARTPOLE] if example else [])]
     if not recording:
         raise InputError("give a recording with --transitions FILE, or try --example")
-    outputs = [arguments["save_state"], arguments["save_trace"]]
+    outputs = [arguments["save_state"], arguments["save_trace"], arguments["report"]]
     _protect_code(outputs, model, loss)
     if graph is None and not Path(DEFAULT_GRAPH).exists():
         check_run_outputs(recording, arguments["state"], *outputs)
@@ -268,6 +278,10 @@ def simulate(
             )
         graph = _default_graph(recording, model, loss, arguments["columns"])
     reference = None if no_verify else _reference(model, loss)
+    if cross_check:
+        from exporter import ort_training
+
+        arguments["cross_check"] = ort_training.cross_check(model, loss)
     outcome = simulator.simulate(recording, graph or DEFAULT_GRAPH, reference=reference, progress=True, **arguments)
     return outcome, _summary(outcome), outcome.failed
 
@@ -291,13 +305,23 @@ def _summary(outcome: "simulator.Outcome") -> str:
 
 
 @command
-@click.argument("trace", metavar="TRACE")
+@click.argument("traces", metavar="TRACE...", nargs=-1, required=True)
 @graph_option
 @code_options
-def verify(trace: str, graph: str | None, model: str | None, loss: str | None) -> Any:
-    """Check the updates that a device recorded."""
-    outcome = simulator.verify(trace, graph or DEFAULT_GRAPH, reference=_reference(model, loss))
-    return outcome, _summary(outcome), outcome.failed
+@click.option("--jobs", type=int, default=1, show_default=True, help="Share the traces among so many processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Share them among the workers of this Dask scheduler.")
+@report_option
+def verify(traces: tuple[str, ...], graph: str | None, model: str | None, loss: str | None, **arguments: Any) -> Any:
+    """Check the updates that devices recorded. A folder stands for every .trace file under it."""
+    _protect_code([arguments["report"]], model, loss)
+    if arguments["jobs"] > 1 or arguments["scheduler"]:
+        from exporter.shipping import shipped_reference
+
+        reference = shipped_reference(model, loss)
+    else:
+        reference = _reference(model, loss)
+    fleet = simulator.verify(traces, graph or DEFAULT_GRAPH, reference=reference, progress=True, **arguments)
+    return fleet, _summary(fleet), fleet.status
 
 
 @command
@@ -307,6 +331,7 @@ def verify(trace: str, graph: str | None, model: str | None, loss: str | None) -
 @demo_option
 @click.option("--task-reward", type=float, help="The weight of the environment's reward; 0 leaves the learned ones.")
 @run_options
+@report_option
 @column_option
 def train(env: str, graph: str | None, **arguments: Any) -> Any:
     """Let a graph learn in a Gymnasium environment, without PyTorch."""
@@ -314,6 +339,33 @@ def train(env: str, graph: str | None, **arguments: Any) -> Any:
 
     training = simulator.train(env, graph or DEFAULT_GRAPH, progress=True, **arguments)
     return msgspec.structs.asdict(training) | {"episodes": len(training.episodes)}, str(training), training.diverged
+
+
+@command
+@graph_option
+@click.option("--state", metavar="FILE", help="The state to freeze.  [default: the graph's initial one]")
+@choice(
+    "--to",
+    "mlagents onnx torch",
+    "An ML-Agents inference file, a plain ONNX policy, or a state dict.",
+    default="onnx",
+    show_default=True,
+)
+@click.option("--out", metavar="FILE", help="The file to write.  [default: policy.onnx, or policy.pt]")
+@code_options
+def freeze(graph: str | None, **arguments: Any) -> Any:
+    """Turn a state back into a model, after checking it against the training graph."""
+    import exporter
+    from exporter.acting import describe
+    from simulator.verification.verifier import Mismatched
+
+    try:
+        frozen = exporter.freeze(graph or DEFAULT_GRAPH, **arguments)
+    except Mismatched as error:
+        text = f"nothing was written, because the result differs from the training graph in {describe(error.mismatch)}"
+        return {"verdict": "mismatch", "error": text}, text, True
+    text = f"wrote {frozen.out}: the policy after {frozen.updates:,} updates, in {frozen.bytes:,} bytes"
+    return frozen, f"{text}\nIt acts as the training graph does, at three batch sizes.", False
 
 
 @command
@@ -345,6 +397,15 @@ def convert(source: str, out: str, columns: dict[str, str]) -> Any:
         transitions = simulator.read_transitions(source, columns=columns, needs=())
     simulator.write_transitions(transitions, out)
     return {"out": out, "transitions": len(transitions)}, f"wrote {len(transitions):,} transitions to {out}", False
+
+
+@command
+def install_ort_training() -> Any:
+    """Install onnxruntime-training in a folder of its own, for --cross-check and --ort-artifacts."""
+    from simulator.runtimes.ort_training.install import install
+
+    folder = install()
+    return {"folder": str(folder)}, f"onnxruntime-training is in {folder}", False
 
 
 if __name__ == "__main__":

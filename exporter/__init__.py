@@ -2,7 +2,8 @@
 
 from exporter.assembly import reference
 from exporter.exporting import export
+from exporter.freezing import freeze
 from exporter.lowering.registry import decomposition
 from exporter.recipe import Cloning, Optimizer, Recipe, Reward
 
-__all__ = ["Cloning", "Optimizer", "Recipe", "Reward", "decomposition", "export", "reference"]
+__all__ = ["Cloning", "Optimizer", "Recipe", "Reward", "decomposition", "export", "freeze", "reference"]

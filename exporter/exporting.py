@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 from exporter.assembly import LossSource, ModelSource, build_learner, label
 from exporter.check import check_graph
 from exporter.compiler import compile_graph
+from exporter.mlagents.project import Project
+from exporter.mlagents.trained import Trained
+from exporter.mlagents.transfer import Transfer
 from exporter.options import resolve_recipe, resolve_spaces
+from exporter.ort_training.artifacts import check_folder, write_artifacts
 from exporter.program import Program
+from exporter.torch_optim import TorchOptimizer
 from exporter.user_code import split_name
-from exporter.weights import load_model_weights, read_checkpoint
+from exporter.weights import load_model_weights, read_weights
 from simulator.contract.graph import DEFAULT_PATH, Graph
 from simulator.contract.manifest import Target
 from simulator.contract.spaces import Spaces
@@ -30,37 +37,69 @@ def export(
     model: ModelSource | None = None,
     loss: LossSource | None = None,
     weights: PathLike | None = None,
+    config: PathLike | None = None,
+    behavior: str | None = None,
     demo: Paths | None = None,
     target: Target = "portable",
+    ort_artifacts: PathLike | None = None,
     **settings: Any,
 ) -> Graph:
     """Build a training graph, check it against PyTorch, and write it to `out` unless that is None.
 
     The sensors and actions come from a recording (`like`, or else `demo`), from explicit sizes, or from CartPole.
-    `settings` are the fields of `Recipe`, such as `algo="ppo"` or `hidden=(128, 128)`, and of `Optimizer`. Raises
-    InputError for bad input, and Mismatched if the graph disagrees with PyTorch.
+    `settings` are the fields of `Recipe`, such as `algo="ppo"` or `hidden=(128, 128)`, and of `Optimizer`. `optimizer`
+    may also be a `torch.optim` object over `model`. `config` is an ML-Agents trainer file, which explicit settings
+    override, and `weights` a state dict, or ML-Agents' checkpoint or inference file.
+
+    Raises InputError for bad input, and Mismatched if the graph disagrees with PyTorch.
     """
     if target not in ("portable", "standard"):
         raise InputError(f"there is no target {target!r}; choose portable or standard")
-    files = [*as_paths(demo), weights, *(split_name(code)[0] for code in (model, loss) if isinstance(code, str))]
+    files = [
+        *as_paths(demo),
+        weights,
+        config,
+        *(split_name(code)[0] for code in (model, loss) if isinstance(code, str)),
+    ]
     check_outputs([out], files if isinstance(like, Transitions | Spaces) else [*files, *as_paths(like)])
+    if ort_artifacts is not None:
+        check_folder(ort_artifacts, out, files)
+
+    settings = {name: value for name, value in settings.items() if value is not None}
+    settings |= {"model": label(model), "loss": label(loss)}
+    optimizer = None
+    if isinstance(settings.get("optimizer"), torch.optim.Optimizer):
+        optimizer = TorchOptimizer(settings.pop("optimizer"), model)
+        settings = optimizer.settings(settings)
+    loaded = None if weights is None else read_weights(weights)
+    project = Project.open(config, behavior, loaded)
 
     recorded = _recorded_spaces(like, demo, columns)
-    spaces = resolve_spaces(recorded, obs_shape, branches, continuous, masks)
-    if demo and settings.get("algo") == "ppo" and not settings.get("rewards") and settings.get("cloning") is None:
-        settings["cloning"] = {}
-    recipe = resolve_recipe(settings | {"model": label(model), "loss": label(loss)})
+    if project:
+        spaces = project.spaces(recorded, obs_shape, branches, continuous, out)
+        recipe = project.recipe(settings, spaces, has_demo=bool(demo))
+    else:
+        spaces = resolve_spaces(recorded, obs_shape, branches, continuous, masks)
+        if demo and settings.get("algo") == "ppo" and not settings.get("rewards"):
+            settings.setdefault("cloning", {})
+        recipe = resolve_recipe(settings)
     learner = build_learner(spaces, recipe, model, loss)
-    if weights is not None:
-        load_model_weights(learner, read_checkpoint(weights), weights)
+    transfer = Transfer(loaded, learner) if isinstance(loaded, Trained) else None
+    if isinstance(loaded, Mapping):
+        load_model_weights(learner, loaded, weights)
 
     program = Program(learner)
+    carried = transfer.moments(program) if transfer else optimizer.state(program) if optimizer else {}
     if demo and not program.manifest().needs_expert:
         raise InputError("--demo needs a learner that imitates: --algo bc, --algo ppo, or --reward gail")
     if demo:
         read_transitions(demo, spaces=spaces, columns=columns, needs=())
-    graph = compile_graph(program, program.initial_state(), target)
+    graph = compile_graph(program, program.initial_state(carried), target)
     check_graph(graph, program)
+    if project:
+        project.check_policy(graph, program)
+    if ort_artifacts is not None:
+        write_artifacts(program, ort_artifacts)
     if out is not None:
         with atomic_write(out) as file:
             file.write(graph.model.SerializeToString())

@@ -10,7 +10,7 @@ from exporter.learners import find_learner
 from exporter.optimizers import KINDS
 from exporter.recipe import Optimizer, Recipe
 from simulator.contract.spaces import Spaces
-from simulator.errors import InputError
+from simulator.errors import InputError, notices
 
 CARTPOLE = Spaces(sensors=((4,),), branches=(2,))
 MAX_OBSERVATION = 2**24
@@ -30,7 +30,7 @@ def resolve_spaces(
     continuous: int | None,
     masks: bool,
 ) -> Spaces:
-    """Explicit sizes override a recording's, and CartPole's stand in for whatever is not given."""
+    """Explicit sizes override a recording's. With no recording, CartPole's stand in for whatever is not given."""
     base = recorded or CARTPOLE
     changes: dict[str, Any] = {"masks": masks or base.masks, "sensors": obs_shape or base.sensors}
     if branches is not None or continuous is not None:
@@ -39,6 +39,8 @@ def resolve_spaces(
         spaces = msgspec.convert(msgspec.structs.asdict(base) | changes, Spaces)
     except msgspec.ValidationError as error:
         raise InputError(f"sensor and action sizes must be whole numbers above 0: {error}") from error
+    if not spaces.sensors:
+        raise InputError("the sensors' sizes are not known: give --like or --demo with a recording, or --obs-shape")
     if not spaces.action_width:
         raise InputError("there are no actions: give --branches or --continuous")
     if spaces.masks and not spaces.branches:
@@ -76,6 +78,7 @@ def resolve_recipe(explicit: Mapping[str, Any], configured: Mapping[str, Any] | 
     if "model" in given and algo != "ppo" and (ignored := {"hidden", "encoder", "normalize"} & set(given)):
         raise InputError(f"{_flag(min(ignored))} shapes the built-in network, so it cannot be combined with --model")
     kept = {name: value for name, value in configured.items() if name in learner.options}
+    given |= _over_signals(kept, given)
     try:
         recipe = msgspec.convert(msgspec.to_builtins({**learner.defaults, **kept, **given}), Recipe)
     except (msgspec.ValidationError, TypeError) as error:
@@ -84,6 +87,31 @@ def resolve_recipe(explicit: Mapping[str, Any], configured: Mapping[str, Any] | 
     if "sequence_length" in given and not recipe.memory:
         raise InputError("--sequence-length needs --memory")
     return recipe
+
+
+def _over_signals(configured: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """An explicit reward or cloning changes only the fields that it names, and leaves the file's other signals."""
+    merged: dict[str, Any] = {}
+    if "cloning" in configured and isinstance(given.get("cloning"), Mapping):
+        merged["cloning"] = {**configured["cloning"], **given["cloning"]}
+    if "rewards" in configured and "rewards" in given:
+        unnamed = {stream_of(reward): reward for reward in configured["rewards"]}
+        named = [(unnamed.pop(stream_of(reward), {}), reward) for reward in given["rewards"]]
+        merged["rewards"] = [{**old, **new} if isinstance(new, Mapping) else new for old, new in named]
+        merged["rewards"] += unnamed.values()
+    return merged
+
+
+def stream_of(reward: object) -> str:
+    kind = reward.get("kind") if isinstance(reward, Mapping) else getattr(reward, "kind", reward)
+    return "gail" if kind == "vail" else str(kind)
+
+
+def report_unused(recipe: Recipe, configured: Mapping[str, Any], source: object) -> None:
+    """Name the settings of a trainer file that another learner than its own does not read."""
+    options = find_learner(recipe.algo, recipe.loss is not None).options
+    if unused := [name for name, value in configured.items() if value and name not in options]:
+        notices.warning(f"{source}: this learner does not read {', '.join(unused)}")
 
 
 def _optimizer(chosen: str | Optimizer | None, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,30 @@
 """Starting a learner from trained weights."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from exporter.learners.base import Learner
+from exporter.mlagents.checkpoint import is_checkpoint, parse_checkpoint
+from exporter.mlagents.inference import read_inference_file
+from exporter.mlagents.trained import Trained
 from simulator.errors import InputError
 from simulator.files import PathLike
+
+
+def read_weights(path: PathLike) -> Trained | Mapping[str, Any]:
+    """An ML-Agents checkpoint or inference file, or else a plain state dict."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"{path} is not a regular file")
+    if Path(path).suffix.lower() in (".nn", ".sentis"):
+        raise InputError(f"{path} is in Unity's own format: give the .onnx file or the checkpoint.pt of that run")
+    if Path(path).suffix.lower() == ".onnx":
+        return read_inference_file(path)
+    loaded = read_checkpoint(path)
+    return parse_checkpoint(loaded, path) if is_checkpoint(loaded) else loaded
 
 
 def read_checkpoint(path: PathLike) -> Mapping[str, Any]:
@@ -19,7 +35,7 @@ def read_checkpoint(path: PathLike) -> Mapping[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror or 'it is damaged'}") from error
     except Exception as error:  # Each kind of damage raises its own kind of error.
         raise InputError(
-            f"{path} is not a plain state dict: save one with torch.save(model.state_dict(), path)"
+            f"{path} is neither a checkpoint nor a plain state dict: save one with torch.save(model.state_dict(), path)"
         ) from error
     if not isinstance(loaded, Mapping):
         raise InputError(f"{path} holds a {type(loaded).__name__}, not a state dict")

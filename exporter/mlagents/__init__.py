@@ -1,0 +1,1 @@
+"""ML-Agents' files: trainer configurations, checkpoints and inference models."""

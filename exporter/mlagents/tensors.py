@@ -1,0 +1,43 @@
+"""The names and constants of an ML-Agents inference file."""
+
+import re
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import numpy_helper
+
+from simulator.contract.portable import Wiring
+
+VERSION, MEMORY_SIZE = "version_number", "memory_size"
+MASKS, RECURRENT_IN, RECURRENT_OUT = "action_masks", "recurrent_in", "recurrent_out"
+CONTINUOUS, CONTINUOUS_SHAPE = "continuous_actions", "continuous_action_output_shape"
+DISCRETE, DISCRETE_SHAPE = "discrete_actions", "discrete_action_output_shape"
+GREEDY_CONTINUOUS, GREEDY_DISCRETE = "deterministic_continuous_actions", "deterministic_discrete_actions"
+JOINED_VECTORS = "vector_observation"
+
+
+class InferenceGraph(Wiring):
+    def __init__(self, model: onnx.ModelProto) -> None:
+        super().__init__(model.graph)
+        self.inputs = {
+            value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim[1:])
+            for value in model.graph.input
+            if value.name not in self.constants
+        }
+        """The shape of each, after the batch."""
+
+    def constant(self, name: str) -> NDArray[np.float32] | None:
+        """An initializer, a Constant node, or an Identity of either, which is how PyTorch shares equal tensors."""
+        tensor = self.constants.get(self.origin(name))
+        return None if tensor is None else numpy_helper.to_array(tensor).astype(np.float32)
+
+    def numbers(self, output: str) -> list[float] | None:
+        value = self.constant(output) if output in self.outputs else None
+        return None if value is None else list(map(float, value.flat))
+
+    def sensors(self) -> dict[str, tuple[int, ...]]:
+        """The inputs that take observations, in order. Version 2 has its joined vectors first."""
+        pattern = re.compile(rf"(?:obs|visual_observation)_(\d{{1,6}})|{JOINED_VECTORS}")
+        places = {name: int(found[1] or -1) for name in self.inputs if (found := pattern.fullmatch(name))}
+        return {name: self.inputs[name] for name in sorted(places, key=places.__getitem__)}

@@ -1,0 +1,96 @@
+"""A configured `torch.optim` object as a recipe's parameter groups, with whatever state it has gathered."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from exporter import optimizers
+from exporter.counter import Counter
+from exporter.program import Program, moment_slot
+from exporter.recipe import Optimizer, ParameterGroup
+from simulator.contract import names
+from simulator.errors import InputError, notices
+
+_SAME_ARITHMETIC = {"lr", "foreach", "fused", "capturable", "differentiable", "decoupled_weight_decay"}
+"""Read elsewhere, or only a choice among PyTorch's implementations."""
+
+
+class TorchOptimizer:
+    def __init__(self, optimizer: torch.optim.Optimizer, model: object) -> None:
+        kinds = {kind.twin: name for name, kind in optimizers.KINDS.items()}
+        if type(optimizer) not in kinds:
+            known = ", ".join(kind.__name__ for kind in kinds)
+            raise InputError(f"the optimiser {type(optimizer).__name__} is not implemented; use torch.optim's {known}")
+        if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+            raise InputError("the optimiser has step hooks, which a graph cannot run")
+        if not isinstance(model, nn.Module):
+            raise InputError("a torch.optim object needs model= to be the very module whose parameters it holds")
+        self._optimizer, self._kind = optimizer, kinds[type(optimizer)]
+        self._names = {id(tensor): f"model.{name}" for name, tensor in model.named_parameters()}
+        held = [id(tensor) for group in optimizer.param_groups for tensor in group["params"]]
+        if not self._names.keys() >= set(held):
+            raise InputError("the optimiser holds a parameter that is not the model's")
+        if len(set(held)) < len(held):
+            raise InputError("the optimiser holds a parameter twice")
+
+    def settings(self, explicit: Mapping[str, Any]) -> dict[str, Any]:
+        """Add its fields of `Recipe`. The graph's `lr` is the first group's, and the others keep their ratio to it."""
+        if twice := {"groups", *Optimizer.__struct_fields__}.intersection(explicit):
+            raise InputError(f"{min(twice)} cannot be combined with a torch.optim object: set it on the object")
+        groups = self._optimizer.param_groups
+        if any("initial_lr" in group for group in groups):
+            notices.warning("the optimiser's scheduler is not exported: the graph starts from the present rates")
+        rates = [float(group["lr"]) for group in groups]
+        lr = rates[0] or max(rates)
+        converted = tuple(
+            ParameterGroup(
+                tuple(self._names[id(tensor)] for tensor in group["params"]),
+                self._options(group),
+                rate / lr if lr else 1.0,
+            )
+            for group, rate in zip(groups, rates, strict=True)
+        )
+        return {"optimizer": converted[0].optimizer, "groups": converted, "lr": lr, **explicit}
+
+    def _options(self, group: Mapping[str, Any]) -> Optimizer:
+        kind = self._kind
+        if "decoupled_weight_decay" in group:
+            kind = "adamw" if group["decoupled_weight_decay"] else "adam"
+        known = optimizers.KINDS[kind].options
+        for option in self._optimizer.defaults:
+            if option not in known and option not in _SAME_ARITHMETIC and group[option]:
+                raise InputError(f"the optimiser's option {option} is not implemented")
+        return Optimizer(kind, **{option: _plain(group[option]) for option in known})  # type: ignore[arg-type]
+
+    def state(self, program: Program) -> dict[str, Tensor]:
+        """The moments and step count, by slot."""
+        gathered = {self._names[id(tensor)]: state for tensor, state in self._optimizer.state.items() if state}
+        layout, slots = {slot.name for slot in program.layout.slots}, {}
+        for name, state in gathered.items():
+            for moment, value in state.items():
+                if moment == "step" or value is None:
+                    continue
+                if (slot := moment_slot(names.UPDATE, moment, name)) not in layout:
+                    raise InputError(f"the optimiser has {moment} for {name}, which this graph would not keep")
+                if not value.isfinite().all():
+                    raise InputError(f"the optimiser's {moment} for {name} holds a NaN or an infinity")
+                slots[slot] = value.detach().cpu().float()
+        trained = [name for name in program.trains(names.UPDATE) if name.startswith("model.")]
+        steps = {name: int(gathered.get(name, {}).get("step", 0)) for name in trained}
+        most = max(steps.values(), default=0)
+        # Only Adam's arithmetic reads the count.
+        if self._kind.startswith("adam") and (behind := [name for name in steps if steps[name] < most]):
+            raise InputError(
+                f"the optimiser has stepped {behind[0]} {steps[behind[0]]} times and others {most}, "
+                "and a graph keeps one count"
+            )
+        return slots | {names.step_counter(names.UPDATE): Counter(most).count}
+
+
+def _plain(value: Any) -> Any:
+    """Options may be tensors or NumPy numbers."""
+    if isinstance(value, tuple | list):
+        return tuple(map(float, value))
+    return value if isinstance(value, bool) else float(value)
