@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from simulator.commands.train import Training, train
     from simulator.commands.verify import verify
     from simulator.contract.graph import Graph
+    from simulator.fleet.results import Fleet
     from simulator.transitions import Transitions, read_transitions, write_transitions
 
 __all__ = [
+    "Fleet",
     "Graph",
     "InputError",
     "Outcome",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
+    "Fleet": "fleet.results",
     "Graph": "contract.graph",
     "Outcome": "commands.outcome",
     "inspect": "commands.describe",

@@ -28,6 +28,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """Verified calls whose gradient went the other way at a kink that PyTorch also sits on."""
     verified_calls: dict[str, int] = {}
     """By use."""
+    cross_checked_updates: int = 0
+    """Updates whose loss and gradient onnxruntime-training also found."""
     first_mismatch: FirstMismatch | None = None
     final_loss: float | None = None
     updates_per_second: float = 0.0
@@ -46,7 +48,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
             return f"unverified: {self.updates:,} updates were made, and none was checked against PyTorch"
         share = "all" if self.verified_updates == self.updates else f"{self.verified_updates:,} recorded of"
         kinks = f" ({self.excused_updates:,} on a kink)" if self.excused_updates else ""
-        return f"match: {share} {self.updates:,} updates agree with PyTorch{kinks}"
+        peer = f", and {self.cross_checked_updates:,} with onnxruntime-training" if self.cross_checked_updates else ""
+        return f"match: {share} {self.updates:,} updates agree with PyTorch{kinks}{peer}"
 
 
 def conclude(

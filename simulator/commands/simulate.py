@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from tqdm import tqdm
 
+from simulator.commands.cross_check import CrossCheck, PeerFactory
 from simulator.commands.inputs import (
     Source,
     check_demo,
@@ -30,6 +31,7 @@ from simulator.hosts.pools import Pool
 from simulator.hosts.recorded import learn_from_recording
 from simulator.hosts.settings import override
 from simulator.hosts.trainer import Trainer
+from simulator.report.recorder import Recorder
 from simulator.runtimes.ort import OnnxRuntime
 from simulator.transitions import Transitions
 from simulator.verification.reference import ReferenceFactory
@@ -52,6 +54,8 @@ def simulate(
     state: PathLike | None = None,
     save_state: PathLike | None = None,
     save_trace: PathLike | None = None,
+    cross_check: PeerFactory | None = None,
+    report: PathLike | None = None,
     progress: bool = False,
 ) -> Outcome:
     """Make `updates` main updates, and verify each if given `reference=exporter.reference()`.
@@ -61,7 +65,9 @@ def simulate(
     require_between("the number of updates", updates, 1, 2**47)
     require_between("the batch size", batch_size, 1, MAX_BATCH)
     require_between("the seed", seed, 0, 2**63 - 1)
-    check_run_outputs(files_of(transitions, graph, demo), state, save_state, save_trace)
+    check_run_outputs(files_of(transitions, graph, demo), state, save_state, save_trace, report)
+    if cross_check and not reference:
+        raise InputError("--cross-check builds on verification, so it cannot be combined with --no-verify")
     graph = Graph.read(graph)
     manifest = graph.manifest
     recording, expert = _read_rows(graph, transitions, demo, columns)
@@ -76,13 +82,22 @@ def simulate(
     )
 
     with ExitStack() as stack:
-        verifier = stack.enter_context(Verifier(manifest, reference(graph))) if reference else None
+        recorder = None if report is None else Recorder(manifest)
+        verifier = checking = None
+        if reference:
+            verifier = stack.enter_context(Verifier(manifest, pytorch := reference(graph)))
+            if recorder:
+                recorder.watch(verifier, pytorch)
+            if cross_check:
+                verifier.listeners.append(checking := CrossCheck(manifest, stack.enter_context(cross_check(graph))))
         if runtime != "onnxruntime":
             raise InputError(f"there is no runtime {runtime!r}; choose onnxruntime or csharp")
         trace = None
         if save_trace is not None:
             trace = TraceWriter(stack.enter_context(atomic_write(save_trace)), manifest, trainer.runtime.platform)
             trainer.listeners.append(trace.add)
+        if recorder:
+            trainer.listeners.append(recorder.add)
         if verifier:
             trainer.listeners.append(verifier.add)
         if progress:
@@ -98,9 +113,8 @@ def simulate(
         try:
             ending = run_to_verdict(lambda: learn_from_recording(trainer, recording, updates), verifier)
         except KeyboardInterrupt:
-            good = verifier.verified_state if verifier else trainer.state
-            if save_state is not None and good is not None:
-                write_state(save_state, good)
+            if save_state is not None and run_to_verdict(lambda: None, verifier) is None:
+                write_state(save_state, trainer.state)
                 notices.warning(f"interrupted: saved the last good state to {save_state}")
             raise
         seconds = time.perf_counter() - started
@@ -111,7 +125,13 @@ def simulate(
         write_state(save_state, trainer.state)
     elif save_state is not None:
         notices.warning(f"the run failed, so {save_state} was not written")
-    return conclude(verifier, ending, trainer.updates, trainer.loss, seconds, trainer.runtime.platform)
+    outcome = conclude(verifier, ending, trainer.updates, trainer.loss, seconds, trainer.runtime.platform)
+    outcome = checking.counted(outcome) if checking else outcome
+    if recorder and report is not None:
+        from simulator.report.page import write_run
+
+        write_run(report, graph, outcome, recorder.finish(ending))
+    return outcome
 
 
 def _read_rows(

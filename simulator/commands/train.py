@@ -30,6 +30,7 @@ from simulator.hosts.pools import Pool
 from simulator.hosts.replay import learn_by_replay
 from simulator.hosts.settings import ending_at, override
 from simulator.hosts.trainer import Diverged, Trainer
+from simulator.report.recorder import Recorder
 from simulator.runtimes.ort import OnnxRuntime
 
 EVALUATION_EPISODES = 100
@@ -71,6 +72,7 @@ def train(
     gamma: float | None = None,
     state: PathLike | None = None,
     save_state: PathLike | None = None,
+    report: PathLike | None = None,
     progress: bool = False,
 ) -> Training:
     """Learn for `steps` environment steps, then evaluate. Schedules that the graph leaves open end with this run.
@@ -79,13 +81,16 @@ def train(
     """
     require_between("the number of steps", steps, 0, 2**47)
     require_between("the seed", seed, 0, 2**62)
-    check_run_outputs(files_of(graph, demo), state, save_state)
+    check_run_outputs(files_of(graph, demo), state, save_state, report)
     graph = Graph.read(graph)
     manifest, loop = graph.manifest, graph.manifest.loop
     check_demo(graph, demo)
     trainer = Trainer(manifest, OnnxRuntime(graph), starting_state(graph, state), seed=seed)
     settings = override(manifest.settings, {"task_reward": task_reward, "lr": lr, "gamma": gamma})
     trainer.settings = ending_at(settings, max(1, int(trainer.clock()) + steps))
+    recorder = Recorder(manifest)
+    if report is not None:
+        trainer.listeners.append(recorder.add)
 
     copies = math.gcd(loop.buffer_size, _ROLLOUT_COPIES) if isinstance(loop, RolloutLoop) else 1
     episodes: list[tuple[int, float]] = []
@@ -115,7 +120,7 @@ def train(
         with closing(Environments(env, manifest.spaces, _EVALUATION_COPIES, _EVALUATION_SEED + seed)) as environments:
             returns = greedy_returns(trainer, environments, EVALUATION_EPISODES // _EVALUATION_COPIES)
     mean_return = float(np.mean(returns)) if returns else None
-    return Training(
+    training = Training(
         diverged=diverged,
         steps=steps,
         updates=trainer.updates,
@@ -124,6 +129,11 @@ def train(
         seconds=seconds,
         episodes=episodes,
     )
+    if report is not None:
+        from simulator.report.page import write_training
+
+        write_training(report, graph, training, recorder.finish(None))
+    return training
 
 
 def _learn(players: Players, steps: int, on_steps: Callable[[int], object]) -> None:

@@ -1,48 +1,91 @@
-"""Verifying the updates that a device recorded."""
+"""Verifying the updates that devices recorded."""
 
+import os
 import time
+from contextlib import closing
 from pathlib import Path
 
-from simulator.commands.outcome import Outcome, conclude
-from simulator.contract import names
+from tqdm import tqdm
+
+from simulator.commands.inputs import files_of, require_between
 from simulator.contract.graph import DEFAULT_PATH, Graph
-from simulator.contract.trace import TraceReader
 from simulator.errors import InputError, notices
-from simulator.files import PathLike
-from simulator.hosts.trainer import Diverged, is_finite
-from simulator.verification.reference import Reference, ReferenceFactory
-from simulator.verification.verifier import Verifier, run_to_verdict
+from simulator.files import PathLike, Paths, as_paths, check_outputs
+from simulator.fleet.checking import Checker
+from simulator.fleet.dispatch import check_all
+from simulator.fleet.results import Fleet, summarize
+from simulator.fleet.workers import Cluster, Processes, Workers
+from simulator.verification.reference import ReferenceFactory
+
+MAX_JOBS = 256
 
 
-def verify(trace: PathLike, graph: PathLike | Graph = DEFAULT_PATH, *, reference: ReferenceFactory) -> Outcome:
-    """Apply `simulate`'s comparison to every call in a trace."""
+def verify(
+    traces: Paths,
+    graph: PathLike | Graph = DEFAULT_PATH,
+    *,
+    reference: ReferenceFactory,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    report: PathLike | None = None,
+    progress: bool = False,
+) -> Fleet:
+    """Apply `simulate`'s comparison to every call in each trace, and in each `.trace` file under a folder.
+
+    The work is shared by `jobs` processes, or by the workers of the Dask `scheduler`, and `reference` must then be
+    picklable. A lone trace that cannot be read raises InputError. Among several, it is counted, and the rest go on.
+    """
+    require_between("the number of jobs", jobs, 1, MAX_JOBS)
+    if scheduler is not None and jobs > 1:
+        raise InputError("--jobs is for one machine and --scheduler for a cluster: give one of them")
+    paths = _find_traces(traces)
+    check_outputs([report], [*paths, *files_of(graph)])
     graph = Graph.read(graph)
-    return verify_trace(trace, graph, reference(graph))
+    checker = Checker(graph, reference, "verdict" if report is None else "history" if len(paths) == 1 else "cause")
+    if scheduler is not None:
+        workers: Workers = Cluster(checker, scheduler)
+    else:
+        workers = Processes(checker, min(jobs, len(paths))) if jobs > 1 and len(paths) > 1 else Workers(checker)
+
+    started, hidden = time.perf_counter(), None if progress and len(paths) > 1 else True
+    with closing(workers):
+        finished = tqdm(check_all(paths, workers), total=len(paths), unit=" traces", leave=False, disable=hidden)
+        checked = {each.result.trace: each for each in finished}
+    results = [checked[path].result for path in paths]
+    if len(paths) == 1 and results[0].error:
+        raise InputError(results[0].error)
+    if cut := [result.trace for result in results if result.cut]:
+        others = f", like {len(cut) - 1:,} more," if len(cut) > 1 else ""
+        notices.warning(f"{cut[0]}{others} was cut or never closed: its whole records were checked")
+    fleet = summarize(results, time.perf_counter() - started)
+    if report is not None:
+        from simulator.report.page import write_fleet, write_run
+
+        if history := checked[paths[0]].history:
+            write_run(report, graph, fleet, history, cut=bool(cut))
+        else:
+            write_fleet(report, graph, fleet)
+    return fleet
 
 
-def verify_trace(path: PathLike, graph: Graph, reference: Reference) -> Outcome:
-    manifest, losses = graph.manifest, [None]
+def _find_traces(sources: Paths) -> list[str]:
+    """Each file once, in the order given, with a folder's files by name."""
+    found: dict[str, str] = {}
+    for source in as_paths(sources):
+        inside = _traces_under(source) if source.is_dir() else [source]
+        if not inside:
+            raise InputError(f"{source} holds no .trace file")
+        for path in inside:
+            found.setdefault(os.path.realpath(path), str(path))
+    if not found:
+        raise InputError("give a trace, or a folder of them")
+    return list(found.values())
 
-    def check_calls() -> None:
-        for number, call in enumerate(reader.calls(manifest)):
-            if number == 0:
-                manifest.state.check(call.feeds[names.STATE_IN], f"the first state in {path}")
-            verifier.add(call)
-            if names.STATE in call.results and not is_finite(call.results):
-                reader.updates = call.update - 1
-                raise Diverged
-            if call.use == names.UPDATE:
-                losses[0] = call.results["loss"].flat[0].item()
 
-    started = time.perf_counter()
-    try:
-        with Path(path).open("rb") as file, Verifier(manifest, reference) as verifier:
-            reader = TraceReader(file, path)
-            ending = run_to_verdict(check_calls, verifier)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if ending is None and not verifier.verified_updates:
-        raise InputError(f"{path} holds no whole update, so there is nothing to verify")
-    if ending is None and not reader.finished:
-        notices.warning(f"{path} was cut or never closed: its whole records were checked")
-    return conclude(verifier, ending, reader.updates, losses[0], time.perf_counter() - started, reader.header.platform)
+def _traces_under(folder: Path) -> list[Path]:
+    # A folder that cannot be listed may hide a mismatch, so it stands for its traces, and is then found unreadable.
+    paths: list[Path] = []
+    walk = os.walk(folder, onerror=lambda error: paths.append(Path(error.filename)))
+    for parent, _, files in walk:
+        paths.extend(Path(parent, name) for name in files if name.lower().endswith(".trace"))
+    return sorted(paths)

@@ -1,0 +1,1 @@
+"""Verifying traces, one or thousands: in this process, in several, or on a Dask cluster."""

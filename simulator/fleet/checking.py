@@ -1,0 +1,113 @@
+"""Verifying one trace. Whatever is wrong with it becomes its result."""
+
+import io
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
+
+import msgspec
+
+from simulator.commands.outcome import conclude
+from simulator.contract import names
+from simulator.contract.graph import Graph
+from simulator.contract.trace import TraceReader
+from simulator.errors import InputError
+from simulator.fleet.results import TraceResult
+from simulator.hosts.trainer import Diverged, is_finite
+from simulator.verification.reference import Reference, ReferenceFactory
+from simulator.verification.verifier import Verifier, run_to_verdict
+
+if TYPE_CHECKING:
+    from simulator.report.history import History
+    from simulator.report.recorder import Recorder
+
+Detail = Literal["verdict", "cause", "history"]
+"""How much a report needs to know about each trace."""
+
+
+class Trace(NamedTuple):
+    path: str
+    content: bytes | None = None
+    """For a worker that may not see the file."""
+
+
+class Checked(NamedTuple):
+    result: TraceResult
+    history: "History | None" = None
+
+
+def unreadable(path: str, error: BaseException | str, platform: str = "") -> Checked:
+    if isinstance(error, OSError):
+        error = f"cannot read {path}: {error.strerror or error}"
+    elif isinstance(error, BaseException) and not isinstance(error, InputError):
+        error = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    text = str(error) if path in str(error) else f"cannot verify {path}: {error}"
+    return Checked(TraceResult(trace=path, verdict="unreadable", platform=platform, error=text))
+
+
+class Checker:
+    def __init__(self, graph: Graph, factory: ReferenceFactory, detail: Detail) -> None:
+        self._graph, self._factory, self._detail = graph, factory, detail
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return self._factory(self._graph)
+
+    def __call__(self, trace: Trace) -> Checked:
+        """Raises only if the reference cannot be built, which is no trace's fault."""
+        reference, platform = self._reference, ""
+        try:
+            file: BinaryIO = Path(trace.path).open("rb") if trace.content is None else io.BytesIO(trace.content)  # noqa: SIM115
+            with file:
+                reader = TraceReader(file, trace.path)
+                platform = reader.header.platform
+                return self._verify(trace.path, reader, reference)
+        except Exception as error:  # One bad trace never stops the rest.
+            return unreadable(trace.path, error, platform)
+
+    def _verify(self, path: str, reader: TraceReader, reference: Reference) -> Checked:
+        manifest, recorder = self._graph.manifest, self._recorder()
+        loss: float | None = None
+        damage: InputError | None = None
+
+        def check_calls() -> None:
+            nonlocal loss, damage
+            try:
+                for number, call in enumerate(reader.calls(manifest)):
+                    if number == 0:
+                        manifest.state.check(call.feeds[names.STATE_IN], f"the first state in {path}")
+                    if recorder:
+                        recorder.add(call)
+                    verifier.add(call)
+                    if names.STATE in call.results and not is_finite(call.results):
+                        reader.updates = call.update - 1
+                        raise Diverged
+                    if call.use == names.UPDATE:
+                        loss = call.results["loss"].flat[0].item()
+            except InputError as error:
+                damage = error
+
+        with Verifier(manifest, reference) as verifier:
+            if recorder:
+                recorder.watch(verifier, reference, drift=self._detail == "history")
+            ending = run_to_verdict(check_calls, verifier)
+        # A mismatch before the damage is still a mismatch.
+        if ending is None and (damage or not verifier.verified_updates):
+            raise damage or InputError(f"{path} holds no whole update, so there is nothing to verify")
+        outcome = msgspec.structs.asdict(conclude(verifier, ending, reader.updates, loss, 0, reader.header.platform))
+        shared = {key: value for key, value in outcome.items() if key in TraceResult.__struct_fields__}
+        result = TraceResult(trace=path, cut=ending is None and not reader.finished, **shared)
+        if recorder is None:
+            return Checked(result)
+        history = recorder.finish(ending)
+        result = msgspec.structs.replace(
+            result, worst_share=history.worst_share, likely_cause=history.cause and history.cause.label
+        )
+        return Checked(result, history if self._detail == "history" else None)
+
+    def _recorder(self) -> "Recorder | None":
+        if self._detail == "verdict":
+            return None
+        from simulator.report.recorder import Recorder
+
+        return Recorder(self._graph.manifest)

@@ -1,0 +1,125 @@
+"""What each trace came to, and the sum of them all."""
+
+from collections import Counter, defaultdict
+from typing import Literal
+
+import msgspec
+
+from simulator.commands.outcome import FirstMismatch, Outcome, Verdict
+
+_SHOWN_PLATFORMS = 20
+_SHOWN_TRACES = 10
+
+
+class TraceResult(msgspec.Struct, frozen=True, kw_only=True):
+    trace: str
+    verdict: Verdict | Literal["unreadable"]
+    platform: str = ""
+    """Empty if the trace could not be read that far."""
+    updates: int = 0
+    verified_updates: int = 0
+    excused_updates: int = 0
+    verified_calls: dict[str, int] = {}
+    first_mismatch: FirstMismatch | None = None
+    final_loss: float | None = None
+    cut: bool = False
+    """Whether a matching trace lacks its end mark."""
+    error: str | None = None
+    """Why it is unreadable."""
+    worst_share: float | None = None
+    """The largest error as a share of its limit. This and `likely_cause` are worked out only for a report."""
+    likely_cause: str | None = None
+
+    def __str__(self) -> str:
+        if self.first_mismatch:
+            return f"mismatch at {self.first_mismatch.message}"
+        return f"unreadable: {self.error}" if self.error else f"{self.verdict} after {self.updates:,} updates"
+
+
+class PlatformResult(msgspec.Struct, frozen=True):
+    """Counts of traces."""
+
+    platform: str
+    traces: int
+    match: int = 0
+    mismatch: int = 0
+    diverged: int = 0
+    unreadable: int = 0
+
+
+class Fleet(Outcome, frozen=True, kw_only=True):
+    """Counts are totals, and `first_mismatch` is that of the first trace that has one.
+
+    The verdict is `match` only if every trace's is. Unreadable traces make it `unverified` at best.
+    """
+
+    platforms: list[PlatformResult]
+    """The largest share of failures first."""
+    traces: list[TraceResult]
+
+    @property
+    def status(self) -> int:
+        """The exit status."""
+        return 1 if self.failed else 0 if self.verdict == "match" else 2
+
+    def __str__(self) -> str:
+        if len(self.traces) == 1:
+            return super().__str__()
+        bad = [trace for trace in self.traces if trace.verdict != "match"]
+        lines = [self._sentence(), "", f"{'match':>8}{'mismatch':>10}{'diverged':>10}{'unreadable':>12}  platform"]
+        lines += _first(
+            [
+                f"{row.match:>8,}{row.mismatch:>10,}{row.diverged:>10,}{row.unreadable:>12,}  {row.platform or '?'}"
+                for row in self.platforms
+            ],
+            _SHOWN_PLATFORMS,
+        )
+        if bad:
+            bad.sort(key=lambda trace: trace.verdict == "unreadable")
+            lines += ["", *_first([trace.error or f"{trace.trace}: {trace}" for trace in bad], _SHOWN_TRACES)]
+        # Platforms and file names come from devices, and must not steer a terminal.
+        return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+
+    def _sentence(self) -> str:
+        counts, total = Counter(trace.verdict for trace in self.traces), len(self.traces)
+        if self.verdict == "match":
+            return f"match: all {total:,} traces agree with PyTorch, over {self.verified_updates:,} recorded updates"
+        words = {
+            "match": "matched",
+            "mismatch": "mismatched",
+            "diverged": "diverged",
+            "unreadable": "could not be read",
+        }
+        parts = [f"{counts[verdict]:,} {word}" for verdict, word in words.items() if counts[verdict]]  # type: ignore[index]
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        return f"{self.verdict}: of {total:,} traces, {listed}"
+
+
+def _first(lines: list[str], count: int) -> list[str]:
+    return lines if len(lines) <= count else [*lines[:count], f"and {len(lines) - count:,} more, which --json lists"]
+
+
+def summarize(traces: list[TraceResult], seconds: float) -> Fleet:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    calls: Counter[str] = Counter()
+    for trace in traces:
+        counts[trace.platform][trace.verdict] += 1
+        calls.update(trace.verified_calls)
+    platforms = [PlatformResult(name, verdicts.total(), **verdicts) for name, verdicts in counts.items()]
+    platforms.sort(key=lambda row: (-(row.mismatch + row.diverged) / row.traces, -row.traces, row.platform))
+    seen = {trace.verdict for trace in traces}
+    verdict: Verdict = "match" if seen == {"match"} else "unverified"
+    verified = sum(trace.verified_updates for trace in traces)
+    return Fleet(
+        verdict="mismatch" if "mismatch" in seen else "diverged" if "diverged" in seen else verdict,
+        updates=sum(trace.updates for trace in traces),
+        verified_updates=verified,
+        excused_updates=sum(trace.excused_updates for trace in traces),
+        verified_calls=dict(calls),
+        first_mismatch=next((trace.first_mismatch for trace in traces if trace.first_mismatch), None),
+        final_loss=traces[0].final_loss if len(traces) == 1 else None,
+        updates_per_second=verified / max(seconds, 1e-9),
+        platform=platforms[0].platform if len(platforms) == 1 else "",
+        platforms=platforms,
+        traces=traces,
+    )
