@@ -2,6 +2,7 @@
 manifest.
 """
 
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import accumulate
@@ -46,6 +47,8 @@ class Program:
     def __init__(self, learner: Learner) -> None:
         self.learner, self.uses = learner, learner.uses()
         self._holder = _Holder(learner)
+        self._bound = threading.Lock()
+        """Held while the learner is bound to one state, because verification has a thread of its own."""
         # Buffers that are not finite floats, such as a causal mask, stay constants of the graph.
         self._buffers = [
             name for name, value in learner.named_buffers() if value.is_floating_point() and value.isfinite().all()
@@ -93,7 +96,8 @@ class Program:
         bound = {f"learner.{name}": state[name] for name in self.tensors} | {
             f"learner.{n}": state[n].clone() for n in self._buffers
         }
-        return torch.func.functional_call(self._holder, bound, (function,))
+        with self._bound:
+            return torch.func.functional_call(self._holder, bound, (function,))
 
     def _example(self, use: str, signed: bool) -> dict[str, Tensor]:
         feeds = Examples(self.learner.spaces, 0, signed).feeds(self.uses[use].inputs, _EXAMPLE_ROWS)

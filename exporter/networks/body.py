@@ -13,7 +13,7 @@ from exporter.recipe import Recipe, Reward
 
 
 def dense(inputs: int, outputs: int, gain: float | None = 1.0, scale: float = 1.0) -> nn.Linear:
-    """A layer initialised as in ML-Agents: normal with deviation gain / sqrt(inputs) or, with no gain, Xavier uniform."""
+    """Initialised as in ML-Agents: normal with deviation gain / sqrt(inputs) or, with no gain, Xavier uniform."""
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.bias)
     if gain is None:

@@ -90,7 +90,11 @@ def simulate(
                 recorder.watch(verifier, pytorch)
             if cross_check:
                 verifier.listeners.append(checking := CrossCheck(manifest, stack.enter_context(cross_check(graph))))
-        if runtime != "onnxruntime":
+        if runtime == "csharp":
+            from simulator.runtimes.dotnet.playback import csharp_runtime
+
+            trainer.runtime = stack.enter_context(csharp_runtime(graph, trainer, recording, expert, updates))
+        elif runtime != "onnxruntime":
             raise InputError(f"there is no runtime {runtime!r}; choose onnxruntime or csharp")
         trace = None
         if save_trace is not None:

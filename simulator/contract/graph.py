@@ -32,7 +32,10 @@ def read_model(path: PathLike) -> onnx.ModelProto:
     except DecodeError as error:
         raise InputError(f"{path} is not an ONNX file, or is damaged") from error
     graph = model.graph
-    if not graph.output:
+    # Protobuf gives bytes for a name that is not UTF-8.
+    labels = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+    labels += [label for node in graph.node for label in (node.op_type, *node.input, *node.output)]
+    if not graph.output or not all(isinstance(label, str) for label in labels):
         raise InputError(f"{path} is not an ONNX file, or is damaged")
     if len(graph.node) > MAX_NODES:
         raise InputError(f"{path} has {len(graph.node):,} nodes, and the limit is {MAX_NODES:,}")

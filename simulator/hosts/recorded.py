@@ -31,7 +31,7 @@ def learn_from_recording(trainer: Trainer, recording: Transitions, updates: int)
 
 
 def _act(trainer: Trainer, pool: Pool, last: list[bool]) -> None:
-    """Run `act`, so that it is verified too: on one batch or, with memory, on every row in turn, from empty memories."""
+    """Run `act`, so that it is verified too: on one batch or, with memory, on every row in turn."""
     manifest = trainer.manifest
     if not manifest.memories:
         rows = np.arange(min(len(pool), trainer.batch_size))

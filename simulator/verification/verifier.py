@@ -76,8 +76,6 @@ class Verifier:
         self.verified_updates = 0
         self.verified_calls: dict[str, int] = defaultdict(int)
         self.excused_updates = 0
-        self.verified_state: Floats | None = None
-        """The latest state that is known to be right."""
 
     def __enter__(self) -> Self:
         return self
@@ -134,7 +132,6 @@ class Verifier:
         for call in calls[:passed]:
             self.verified_calls[call.use] += 1
             self.verified_updates += call.use == names.UPDATE
-            self.verified_state = call.results.get(names.STATE, self.verified_state)
         if mismatches:
             raise Mismatched(mismatches[passed])
 

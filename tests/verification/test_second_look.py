@@ -1,0 +1,118 @@
+"""What is excused, and what is not."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import exporter
+from simulator.contract.call import Call
+from simulator.hosts.trainer import Trainer
+from simulator.runtimes.ort import OnnxRuntime
+from simulator.verification.verifier import Mismatched, Verifier
+from tests.support import HYBRID, MANY, VECTOR, graph, recording, verified
+
+UNITS = 6
+
+
+def judge(graph, calls, **code):
+    with Verifier(graph.manifest, exporter.reference(**code)(graph)) as verifier:
+        for call in calls:
+            verifier.add(call)
+        verifier.finish()
+    return verifier
+
+
+def on_kinks(distance, units):
+    """A graph, and feeds whose first row puts some hidden units this far above zero, relative to the sum of their terms."""
+
+    def model():
+        torch.manual_seed(0)
+        network = nn.Sequential(nn.Linear(4, UNITS), nn.ReLU(), nn.Linear(UNITS, 2))
+        weights = network[0].weight.data.double()
+        network[0].bias.data[:units] = (distance * weights.abs().sum(1) * 0.7 - weights.sum(1) * np.float32(0.7))[
+            :units
+        ]
+        return network
+
+    built = exporter.export(None, model=model)
+    rows = recording(VECTOR)
+    feeds = {name: rows.take(name, np.arange(4)) for name in ("obs_0", "next_obs_0", "action", "reward", "done")}
+    feeds["obs_0"][0] = 0.7
+    numbers = {"lr": 1e-3, "gamma": 0.99, "batch_size": 4}
+    return built, model, feeds | {name: np.float32([[value]]) for name, value in numbers.items()}
+
+
+def from_the_other_side(built, feeds, distance, units, gradient_scale=1):
+    """The call of a device whose rounding put every second one of those units on the other side of zero."""
+    state = built.initial_state
+    shifted = state.copy()
+    biases = shifted[0, built.manifest.state["model.0.bias"].span]
+    biases[:units] += (3 * distance + 4e-7) * np.resize([-1, 1], units)
+    results = OnnxRuntime(built).run("update", feeds | {"training_state.1": shifted})
+    results["training_state"][0, built.manifest.state["model.0.bias"].span] += (state - shifted)[
+        0, built.manifest.state["model.0.bias"].span
+    ]
+    target = built.manifest.state["target.0.bias"].span
+    assert (results["training_state"][0, target] == state[0, target]).all()
+    results["gradient"] = results["gradient"] * np.float32(gradient_scale)
+    return Call("update", feeds | {"training_state.1": state}, results, 1, 0)
+
+
+@pytest.mark.parametrize("units", [1, UNITS])
+def test_a_gradient_from_the_other_side_of_a_kink_is_excused_and_counted(units):
+    built, model, feeds = on_kinks(6e-8, units)
+    verifier = judge(built, [from_the_other_side(built, feeds, 6e-8, units)], model=model)
+    assert (verifier.verified_updates, verifier.excused_updates) == (1, 1)
+
+
+def test_the_same_jump_away_from_the_kink_is_a_mismatch():
+    built, model, feeds = on_kinks(5e-6, 1)
+    with pytest.raises(Mismatched, match="gradient stage"):
+        judge(built, [from_the_other_side(built, feeds, 5e-6, 1)], model=model)
+
+
+def test_a_kink_does_not_cover_a_fault_smaller_than_its_jump():
+    built, model, feeds = on_kinks(6e-8, UNITS)
+    with pytest.raises(Mismatched, match="gradient stage"):
+        judge(built, [from_the_other_side(built, feeds, 6e-8, UNITS, gradient_scale=1.002)], model=model)
+
+
+def test_a_converged_run_whose_gradient_is_mostly_rounding_raises_no_alarm():
+    outcome = verified(graph(hidden=(16,), optimizer="sgd"), recording(VECTOR, rows=2), updates=400, lr=0.1, gamma=0)
+    assert outcome.final_loss < 1e-12
+    assert outcome.verdict == "match"
+
+
+def test_a_saturated_softmax_raises_no_alarm():
+    outcome = verified(graph(algo="bc", hidden=(16,)), recording(VECTOR, rows=3), updates=300, lr=0.05)
+    assert outcome.final_loss < 1e-6
+    assert outcome.verdict == "match"
+
+
+def test_a_stale_state_is_the_hosts_fault():
+    built, calls = graph(), []
+    trainer = Trainer(built.manifest, OnnxRuntime(built), built.initial_state)
+    trainer.listeners.append(calls.append)
+    for number, feeds in enumerate(trainer.feeds("update", 4, 8, recording(VECTOR))):
+        trainer.state = built.initial_state if number == 2 else trainer.state
+        trainer.run("update", feeds)
+    with pytest.raises(Mismatched, match="update 3, host stage"):
+        judge(built, calls)
+    # Where the update between was not recorded, there is nothing to compare the state with.
+    assert judge(built, [calls[0], calls[2], calls[3]]).verified_updates == 3
+
+
+@pytest.mark.parametrize(
+    ("spaces", "settings"),
+    [
+        (VECTOR, {"seed": 1, "double": True, "target_update": 7}),
+        (VECTOR, {"seed": 2, "optimizer": "sgd", "td_loss": "mse", "tau": 0.01}),
+        (VECTOR, {"seed": 3, "hidden": (200, 200), "max_grad_norm": 0.1, "normalize": True, "tau": 0.5}),
+        (MANY, {"seed": 4, "double": True, "hidden": (16,)}),
+        (HYBRID, {"seed": 5, "algo": "ppo", "normalize": True, "buffer_size": 128}),
+    ],
+)
+def test_clean_graphs_raise_no_false_alarm(spaces, settings):
+    outcome = verified(graph(spaces, **settings), recording(spaces, seed=settings["seed"]), updates=400)
+    assert (outcome.verdict, outcome.verified_updates) == ("match", 400)
