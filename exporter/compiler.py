@@ -27,10 +27,12 @@ from exporter.user_code import reporting
 from simulator.contract import names
 from simulator.contract.graph import Graph
 from simulator.contract.manifest import Input, Manifest, Target
-from simulator.contract.portable import LARGEST_INDEX, check_portable
+from simulator.contract.portable import check_portable
 from simulator.contract.state import Floats
 from simulator.errors import InputError
 
+MAX_PORTABLE_STATE = 2**26
+"""Split attributes divide a state exactly. The portable checker refuses any Slice or Gather past 2^24."""
 _TRACED_ROWS = (5, 131)
 _TRACED_SEQUENCES = (3, 7)
 _SLOT = "slot:"
@@ -39,9 +41,9 @@ _SLOT = "slot:"
 
 def compile_graph(program: Program, state: Floats, target: Target) -> Graph:
     manifest = program.manifest()
-    if target == "portable" and manifest.state.size > LARGEST_INDEX:
+    if target == "portable" and manifest.state.size > MAX_PORTABLE_STATE:
         raise InputError(
-            f"the state has {manifest.state.size:,} floats, and Barracuda indexes only 2^24: use --target standard"
+            f"the state has {manifest.state.size:,} floats, and the portable limit is 2^26: use --target standard"
         )
     problems: dict[str, None] = {}
     outputs: dict[str, tuple[Node, int | str]] = {}
