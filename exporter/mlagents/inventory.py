@@ -4,6 +4,7 @@ Lowering renames and transposes weights, and folds a few away. Those few are add
 Unity drops them on import, together with the list.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor
 
+from exporter.assembly import MAX_WEIGHTS
 from exporter.mlagents.tensors import InferenceGraph
 from exporter.mlagents.trained import Trained, Weights
 from exporter.recipe import Recipe
@@ -61,10 +63,11 @@ def read_inventory(model: onnx.ModelProto, graph: InferenceGraph, source: object
         inventory = msgspec.json.decode(text, type=_Inventory)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{source} has a damaged list of weights: {error}") from error
-    arrays = {name: graph.constant(name) for name in {place.initializer for place in inventory.places.values()}}
+    if sum(math.prod(place.shape) for place in inventory.places.values()) > MAX_WEIGHTS:
+        raise InputError(f"{source} lists more than {MAX_WEIGHTS:,} weights")
     slots = {}
     for name, place in inventory.places.items():
-        if (value := arrays[place.initializer]) is None:
+        if (value := graph.constant(place.initializer)) is None:
             raise InputError(f"{source} has lost its tensor {name}, as happens when a tool optimises the file")
         value = value.reshape(-1, place.shape[0]).T if place.transposed else value
         slots[name] = torch.from_numpy(np.reshape(value, place.shape))

@@ -50,6 +50,6 @@ def check_loader(model: onnx.ModelProto, agent: Spaces, deterministic: bool = Tr
 def _old_sensors(agent: Spaces) -> dict[str, tuple[int, ...]]:
     images = [shape for shape in agent.sensors if len(shape) == 3]
     width = sum(shape[0] for shape in agent.sensors if len(shape) == 1)
-    sensors = {f"visual_observation_{i}": shape for i, shape in enumerate(images)}
+    sensors: dict[str, tuple[int, ...]] = {f"visual_observation_{i}": shape for i, shape in enumerate(images)}
     sensors |= {f"obs_{i}": shape for i, shape in enumerate(agent.sensors) if len(shape) == 2}
     return sensors | ({tensors.JOINED_VECTORS: (width,)} if width else {})

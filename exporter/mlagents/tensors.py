@@ -26,11 +26,13 @@ class InferenceGraph(Wiring):
             if value.name not in self.constants
         }
         """The shape of each, after the batch."""
+        self._arrays: dict[str, NDArray[np.float32]] = {}
 
     def constant(self, name: str) -> NDArray[np.float32] | None:
         """An initializer, a Constant node, or an Identity of either, which is how PyTorch shares equal tensors."""
-        tensor = self.constants.get(self.origin(name))
-        return None if tensor is None else numpy_helper.to_array(tensor).astype(np.float32)
+        if (origin := self.origin(name)) in self.constants and origin not in self._arrays:
+            self._arrays[origin] = numpy_helper.to_array(self.constants[origin]).astype(np.float32)
+        return self._arrays.get(origin)
 
     def numbers(self, output: str) -> list[float] | None:
         value = self.constant(output) if output in self.outputs else None

@@ -116,8 +116,8 @@ class Transfer:
                 image = next(images, expected)
                 for name, layer in zip(_image_layers(len(layers) - 1), layers, strict=True):
                     self._load_layer(image + name, layer)
-        for number, layer in enumerate(body.layers):
-            self._load_layer(f"{prefix}{theirs.LAYERS}{2 * number}.", layer)
+        for number, dense in enumerate(body.layers):
+            self._load_layer(f"{prefix}{theirs.LAYERS}{2 * number}.", dense)
         for sensor in self._weights.numbered(prefix + "processors.", "normalizer"):
             if not self._weights.size(sensor + "normalizer.running_mean", 0):
                 self._used.update(name for name in self._weights if name.startswith(sensor))

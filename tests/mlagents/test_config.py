@@ -1,0 +1,199 @@
+import re
+
+import pytest
+
+import exporter
+from exporter.mlagents.config import read_config
+from exporter.mlagents.project import Project
+from exporter.recipe import Cloning, Recipe, Reward
+from simulator.contract.spaces import Spaces
+from simulator.errors import InputError
+from tests.mlagents.support import verdict, write_recording
+from tests.mlagents.upstream import Run
+from tests.transitions import demos
+
+SPACES = Spaces(((3,),), 1, (2,))
+FULL = """
+behaviors:
+  Agent:
+    trainer_type: ppo
+    max_steps: 1.0e7
+    time_horizon: 7
+    summary_freq: 10
+    self_play: null
+    hyperparameters: {batch_size: 8, buffer_size: 32, learning_rate: 2e-4, beta: 0.02, epsilon: 0.3, lambd: 0.9,
+      num_epoch: 2, shared_critic: true, learning_rate_schedule: constant, epsilon_schedule: linear}
+    network_settings: {normalize: true, hidden_units: 6, num_layers: 3, vis_encode_type: resnet,
+      memory: {memory_size: 4, sequence_length: 2}}
+    reward_signals:
+      extrinsic: {gamma: 0.8, strength: 0.5}
+      curiosity: {strength: 0.02, encoding_size: 5}
+      gail: {strength: 0.1, gamma: 0.7, learning_rate: 1e-3, use_vail: true, use_actions: true, encoding_size: 99,
+        network_settings: {hidden_units: 4, num_layers: 1, normalize: true}, demo_path: Secret\\Demos}
+    behavioral_cloning: {demo_path: Secret\\Demos, steps: 100, strength: 0.4, num_epoch: 1, batch_size: 4,
+      samples_per_update: 12}
+"""
+GAIL = Reward("vail", 0.1, 0.7, 1e-3, (4,), "simple", normalize=True, use_actions=True)
+CURIOSITY = Reward("curiosity", 0.02, hidden=(5, 5), encoder="simple")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text):
+        (tmp_path / "trainer.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "trainer.yaml"
+
+    return write
+
+
+def recipe(path, behavior=None, has_demo=False, **explicit):
+    return Project.open(path, behavior, None).recipe(explicit, SPACES, has_demo)
+
+
+def test_every_used_key_reaches_the_recipe(write):
+    assert recipe(write(FULL)) == Recipe(
+        algo="ppo", hidden=(6, 6, 6), encoder="resnet", normalize=True, memory=4, sequence_length=2,
+        lr=2e-4, lr_schedule="constant", max_steps=10**7, gamma=0.8, batch_size=8, buffer_size=32, epochs=2,
+        time_horizon=7, gae_lambda=0.9, clip_range=0.3, clip_range_schedule="linear", entropy_weight=0.02,
+        entropy_weight_schedule="constant", task_reward=0.5, shared_critic=True, rewards=(GAIL, CURIOSITY),
+        cloning=Cloning(0.4, 100, 1, 4, 12),
+    )  # fmt: skip
+
+
+def test_what_a_file_omits_is_as_in_mlagents(write):
+    assert recipe(write("behaviors: {A: {network_settings: {memory: {}}}}")) == Recipe(
+        algo="ppo", hidden=(128, 128), encoder="simple", memory=128, sequence_length=64, lr=3e-4, max_steps=500_000,
+        batch_size=1024, buffer_size=10240, epochs=3, time_horizon=64,
+    )  # fmt: skip
+
+
+def test_signals_without_extrinsic_ignore_the_task_reward(write):
+    assert recipe(write("behaviors: {A: {reward_signals: {curiosity: {}}}}")).task_reward == 0
+
+
+def test_default_settings_lie_under_each_behavior(write):
+    path = write("""
+default_settings: {hyperparameters: {batch_size: 5, beta: 0.5}, network_settings: &small {hidden_units: 3}}
+behaviors:
+  A: {hyperparameters: {beta: 0.25}, reward_signals: {curiosity: {network_settings: {<<: *small, num_layers: 0}}}}
+  7: {}
+  Other: {trainer_type: sac}
+""")
+    a = recipe(path, "A?team=0")
+    assert (a.batch_size, a.entropy_weight, a.task_reward, a.hidden, a.rewards[0].hidden) == (5, 0.25, 1, (3, 3), (3,))
+    assert recipe(path, "7").entropy_weight == recipe(path, "Unlisted").entropy_weight == 0.5
+    with pytest.raises(InputError, match="choose among 'A', '7', 'Other' with --behavior"):
+        recipe(path)
+    with pytest.raises(InputError, match="no behavior 'B'"):
+        recipe(write(FULL), "B")
+    with pytest.raises(InputError, match="--behavior needs --config"):
+        exporter.export(None, behavior="A")
+
+
+def test_explicit_options_override_only_what_they_name(write):
+    found = recipe(write(FULL), lr=0.5, memory=0, rewards=["gail"], cloning={"strength": 2.0})
+    assert (found.lr, found.memory, found.batch_size) == (0.5, 0, 8)
+    assert found.rewards == (Reward("gail", 0.1, 0.7, 1e-3, (4,), "simple", True, True), CURIOSITY)
+    assert found.cloning == Cloning(2.0, 100, 1, 4, 12)
+
+
+def test_another_learner_names_the_settings_that_it_does_not_read(write, caplog):
+    assert recipe(write(FULL), algo="bc").hidden == (6, 6, 6)
+    assert re.search("does not read .*rewards.*cloning", caplog.text)
+
+
+def test_a_demo_adds_cloning_only_where_nothing_would_read_it(write):
+    assert recipe(write("behaviors: {A: {}}"), has_demo=True).cloning == Cloning()
+    assert recipe(write("behaviors: {A: {reward_signals: {gail: {}}}}"), has_demo=True).cloning is None
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("trainer_type: sac, hyperparameters: {tau: 1}", "A.trainer_type is sac"),
+        ("trainer_type: poca", "A.trainer_type is poca"),
+        ("self_play: {}", "A.self_play changes the learning"),
+        ("reward_signals: {rnd: {}}", "A.reward_signals.rnd changes the learning"),
+        ("network_settings: {deterministic: true}", "deterministic changes the learning"),
+        ("init_path: old/checkpoint.pt", "init_path starts from a trained run"),
+        ("max_step: 5", "behaviors.A has the unknown key `max_step`"),
+        ("hyperparameters: {lambda: 1}", "A.hyperparameters has the unknown key `lambda`"),
+        ("reward_signals: {extrinsic: {use_vail: true}}", "extrinsic has the unknown key `use_vail`"),
+        ("hyperparameters: {lambd: 2}", "hyperparameters.lambd is not valid"),
+        ("hyperparameters: {beta: .nan}", "hyperparameters.beta is not valid"),
+        ("hyperparameters: {batch_size: 1.5}", "batch_size is not valid"),
+        ("network_settings: {memory: {memory_size: 7}}", "memory_size is not valid"),
+        ("network_settings: {vis_encode_type: vit}", "vis_encode_type is not valid"),
+    ],
+)
+def test_keys_are_refused_by_name(write, keys, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        recipe(write(f"behaviors: {{A: {{{keys}}}}}"))
+
+
+LAUGHS = "a0: &a0 {x: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: [*a{i}, *a{i}, *a{i}]}}\n" for i in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not an ML-Agents trainer file"),
+        ("- 1", "not an ML-Agents trainer file"),
+        ("behaviors: [A]", "behaviors is not valid"),
+        (FULL + "extra: 1", "the top level has the unknown key `extra`"),
+        (FULL + "env_settings: {num_env: 1}", "env_settings has the unknown key 'num_env'"),
+        (FULL + "checkpoint_settings: {resume: true}", "checkpoint_settings.resume starts from a trained run"),
+        ("behaviors:\n\tA: 1", "not plain YAML at line 2"),
+        ("behaviors: !!python/object/apply:os.getcwd []", "not plain YAML at line 1"),
+        ("behaviors: 2024-13-01", "a value that YAML cannot read"),
+        (b"# caf\xe9\n", "not UTF-8"),
+        (LAUGHS, "once its aliases are expanded"),
+        ("behaviors: &a {A: *a}", "once its aliases are expanded"),
+        ("- " * 5000, "nested too deeply"),
+        ("#" * 2**19, "larger than 256 KiB"),
+    ],
+    ids=range(14),
+)
+def test_bad_files_are_refused(write, text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        recipe(write(text))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them(write, encoding):
+    expected = read_config(write(FULL))
+    assert read_config(write(FULL.replace("\n", "\r\n").encode(encoding))) == expected
+
+
+def test_a_config_exports_without_its_demo_and_verifies(write, tmp_path):
+    recording = write_recording(tmp_path / "play.npz", SPACES)
+    graph = exporter.export(tmp_path / "g.onnx", config=write(FULL), like=recording)
+    assert graph.manifest.spaces.masks
+    assert "Secret" not in str(graph.manifest)
+    assert verdict(graph, recording) == "match"
+
+
+def test_sizes_are_asked_for_rather_than_assumed(write):
+    with pytest.raises(InputError, match="sensors' sizes are not known"):
+        exporter.export(None, config=write(FULL))
+    with pytest.raises(InputError, match="there are no actions"):
+        exporter.export(None, config=write(FULL), obs_shape=[(3,)])
+
+
+def test_sizes_come_from_a_demo_path_unless_others_are_given(write, tmp_path):
+    folder = tmp_path / "Secret" / "Demos"
+    folder.mkdir(parents=True)
+    (folder / "a.demo").write_bytes(demos.demo(demos.counting(4)))
+    project = Project.open(write(FULL), None, None)
+    assert project.spaces(None, (), None, None, None).fits(Spaces(((2,),), 0, (9,)))
+    (folder / "a.demo").write_bytes(b"damaged")
+    assert project.spaces(SPACES, (), None, None, None).fits(SPACES)
+    assert project.spaces(None, [(3,)], (2,), 1, None).fits(SPACES)
+
+
+def test_a_config_that_contradicts_its_weights_names_the_tensor(write, tmp_path):
+    path = write("behaviors: {A: {init_path: c.pt}}")
+    with pytest.raises(InputError, match=re.escape("seq_layers.0.weight is [8, 3], not [128, 3]")):
+        exporter.export(None, config=path, weights=Run([(3,)], 0, (2,)).save(tmp_path / "c.pt"))
+    with pytest.raises(InputError, match="also an input"):
+        exporter.export(path, config=path)

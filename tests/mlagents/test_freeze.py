@@ -1,0 +1,230 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import exporter
+import simulator
+from exporter.freezing import command, mlagents, plain
+from exporter.mlagents.loader import check_loader
+from simulator.contract.portable import OPERATORS, check_portable
+from simulator.contract.state import read_state
+from simulator.errors import InputError
+from simulator.runtimes.ort import open_session
+from simulator.verification.verifier import Mismatched
+from tests.mlagents.support import observations, random_feeds, run, slot, write_recording
+
+
+class Own(nn.Module):
+    """Has an integer buffer, a tied weight, and acts otherwise in training."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(3, 3), nn.Linear(3, 3)
+        self.second.weight = self.first.weight
+        self.register_buffer("gains", torch.tensor([2, 3, 1]))
+
+    def forward(self, x):
+        return self.second(self.first(x * self.gains).tanh()) * (2 if self.training else 1)
+
+
+def squared_error(model, batch):
+    return (model(batch["obs_0"])[:, :1] - batch["action"][:, :1]).square().mean()
+
+
+SMALL = {"hidden": (6, 5), "obs_shape": [(3,)]}
+ROLLOUT = {"algo": "ppo", "buffer_size": 32, "batch_size": 8}
+CASES = {
+    "dqn": SMALL | {"branches": (3, 2), "normalize": True},
+    "bc": SMALL | {"algo": "bc", "continuous": 2, "branches": (3,), "masks": True},
+    "memory": SMALL
+    | ROLLOUT
+    | {"continuous": 1, "branches": (2, 1), "normalize": True, "memory": 4, "sequence_length": 2},
+    "images": SMALL | ROLLOUT | {"obs_shape": [(2, 7, 6), (3,), (2, 2)], "branches": (3,), "masks": True},
+    "model": {"algo": "bc", "obs_shape": [(3,)], "continuous": 1, "branches": (2,), "model": Own},
+    "loss": SMALL | {"algo": "bc", "continuous": 1, "loss": squared_error, "target": "standard"},
+}
+
+
+class Adapted:
+    def __init__(self, options, folder):
+        self.code = {name: options.get(name) for name in ("model", "loss")}
+        self.graph, self.file = exporter.export(None, **options), folder / "state.dat"
+        recording = write_recording(folder / "play.npz", self.graph.manifest.spaces)
+        simulator.simulate(recording, self.graph, updates=5, lr=0.05, save_state=self.file)
+        self.state = read_state(self.file, self.graph.manifest.state)
+        self.feeds = random_feeds(self.graph, "act") | {"training_state.1": self.state}
+        self.results = run(self.graph, "act", self.feeds)
+
+    def freeze(self, to, out):
+        exporter.freeze(self.graph, self.file, to=to, out=out, **self.code)
+        return out
+
+
+@pytest.fixture(scope="module")
+def adapt(tmp_path_factory):
+    made = {}
+
+    def adapt(case):
+        if case not in made:
+            made[case] = Adapted(CASES[case], tmp_path_factory.mktemp(case))
+        return made[case]
+
+    return adapt
+
+
+def play(path, feeds):
+    session = open_session(onnx.load(path))
+    rows = len(feeds["obs_0"])
+    given = {i.name: feeds.get(i.name, np.ones((rows, *i.shape[1:]), np.float32)) for i in session.get_inputs()}
+    results = session.run(None, {i.name: given[i.name].reshape(rows, *i.shape[1:]) for i in session.get_inputs()})
+    return dict(zip((output.name for output in session.get_outputs()), results, strict=True))
+
+
+def greedy_choices(adapted):
+    spaces = adapted.graph.manifest.spaces
+    one_hots = adapted.results["output"][:, spaces.continuous :]
+    return np.array([one_hots[:, span].argmax(axis=1) for span in spaces.branch_spans]).reshape(-1, 6).T
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_plain_policy_acts_as_the_graph(adapt, case, tmp_path):
+    adapted = adapt(case)
+    found = play(adapted.freeze("onnx", tmp_path / "p.onnx"), adapted.feeds)
+    continuous = adapted.graph.manifest.spaces.continuous
+    for role in {"scores", "output", "recurrent_out"} & set(adapted.results):
+        assert_close(found[role], adapted.results[role])
+    assert np.allclose(
+        found["action"], np.hstack([adapted.results["output"][:, :continuous], greedy_choices(adapted)]), atol=1e-6
+    )
+    assert case == "loss" or not check_portable(onnx.load(tmp_path / "p.onnx"))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_inference_file_acts_as_the_graph(adapt, case, tmp_path):
+    adapted = adapt(case)
+    spaces, path = adapted.graph.manifest.spaces, adapted.freeze("mlagents", tmp_path / "p.onnx")
+    model, found = onnx.load(path), play(path, adapted.feeds)
+    onnx.checker.check_model(model, full_check=True)
+    assert not check_loader(model, spaces)
+    assert {node.op_type for node in model.graph.node} <= OPERATORS | {"Multinomial", "RandomNormalLike"}
+    if spaces.continuous:
+        assert_close(found["deterministic_continuous_actions"], adapted.results["output"][:, : spaces.continuous])
+    if spaces.branches:
+        assert_close(found["deterministic_discrete_actions"], greedy_choices(adapted))
+    if case == "memory":
+        assert_close(found["recurrent_out"], adapted.results["recurrent_out"][:, None])
+        assert list(found) == [
+            "version_number", "memory_size", "continuous_actions", "continuous_action_output_shape",
+            "deterministic_continuous_actions", "discrete_actions", "discrete_action_output_shape",
+            "deterministic_discrete_actions", "recurrent_out",
+        ]  # fmt: skip
+
+
+def test_samples_follow_the_distribution_and_the_masks(adapt, tmp_path):
+    adapted, rows = adapt("bc"), 20_000
+    feeds = {"obs_0": np.repeat(adapted.feeds["obs_0"][:1], rows, 0), "action_masks": np.float32([[1, 0, 1]] * rows)}
+    found = play(adapted.freeze("mlagents", tmp_path / "p.onnx"), feeds)
+    odds = np.exp(adapted.results["scores"][0, 2:]) * [1, 0, 1]
+    shares = np.bincount(found["discrete_actions"][:, 0], minlength=3) / rows
+    assert shares[1] == 0
+    assert np.allclose(shares, odds / odds.sum(), atol=0.03)
+    sigma = slot(adapted.graph, "log_sigma", adapted.state).exp().numpy()[0]
+    quartiles = np.quantile(found["continuous_actions"], [0.25, 0.75], axis=0)
+    assert np.allclose(np.diff(quartiles, axis=0), 1.349 * sigma / 3, rtol=0.08)
+    assert np.abs(found["continuous_actions"]).max() <= 1
+
+
+def test_dqn_plays_its_best_allowed_choice_though_it_trained_without_masks(adapt, tmp_path):
+    adapted = adapt("dqn")
+    masks = 1 - adapted.results["output"]
+    found = play(adapted.freeze("mlagents", tmp_path / "p.onnx"), adapted.feeds | {"action_masks": masks})
+    scores = np.where(masks, adapted.results["scores"], -np.inf)
+    assert found["discrete_actions"].T.tolist() == [scores[:, :3].argmax(1).tolist(), scores[:, 3:].argmax(1).tolist()]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_state_dict_holds_the_state(adapt, case, tmp_path):
+    adapted = adapt(case)
+    weights = torch.load(adapted.freeze("torch", tmp_path / "p.pt"), weights_only=True)
+    for name in (s.name for s in adapted.graph.manifest.state.slots if s.name.startswith("model.")):
+        assert torch.equal(weights[name.removeprefix("model.")], slot(adapted.graph, name, adapted.state))
+
+
+def test_a_state_dict_loads_into_the_users_module(adapt, tmp_path):
+    adapted, module = adapt("model"), Own().eval()
+    module.load_state_dict(torch.load(adapted.freeze("torch", tmp_path / "p.pt"), weights_only=True), strict=True)
+    assert_close(module(*observations(adapted.graph, adapted.feeds)), torch.tensor(adapted.results["scores"]))
+
+
+@pytest.mark.parametrize("case", ["bc", "memory", "images"])
+def test_an_inference_file_loads_again_bit_for_bit(adapt, case, tmp_path):
+    adapted = adapt(case)
+    options = {"sequence_length": 2} if case == "memory" else {"algo": "bc"}
+    again = exporter.export(None, weights=adapted.freeze("mlagents", tmp_path / "p.onnx"), **options)
+    for name in (s.name for s in adapted.graph.manifest.state.slots if s.name.startswith(("model.", "log_sigma"))):
+        assert torch.equal(slot(again, name), slot(adapted.graph, name, adapted.state))
+
+
+@pytest.mark.parametrize(
+    ("case", "to", "message"),
+    [("dqn", "mlagents", "--to torch"), ("model", "mlagents", "--to torch"), ("bc", "onnx", "not an ML-Agents")],
+)
+def test_other_frozen_files_are_refused_as_weights(adapt, case, to, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        exporter.export(None, weights=adapt(case).freeze(to, tmp_path / "p.onnx"))
+
+
+def test_without_a_state_the_initial_one_is_frozen(adapt, tmp_path):
+    adapted = adapt("dqn")
+    assert exporter.freeze(adapted.graph, out=tmp_path / "p.onnx").updates == 0
+    initial = run(adapted.graph, "act", adapted.feeds | {"training_state.1": adapted.graph.initial_state})
+    assert_close(play(tmp_path / "p.onnx", adapted.feeds)["scores"], initial["scores"])
+    assert not np.allclose(initial["scores"], adapted.results["scores"], atol=1e-2)
+    assert exporter.freeze(adapted.graph, adapted.state, out=tmp_path / "p.onnx").updates == 5
+
+
+@pytest.mark.parametrize("to", ["onnx", "mlagents", "torch"])
+def test_a_result_that_differs_from_the_graph_is_not_written(adapt, to, tmp_path):
+    class Changed(Own):
+        def forward(self, x):
+            return super().forward(x) + torch.tensor([0, 0.001, 0])
+
+    adapted, out = adapt("model"), tmp_path / "kept"
+    out.write_text("before")
+    with pytest.raises(Mismatched):
+        exporter.freeze(adapted.graph, adapted.file, to=to, out=out, model=Changed)
+    assert out.read_text() == "before"
+
+
+def test_faults_planted_in_the_writers_are_caught(adapt, tmp_path, monkeypatch):
+    adapted = adapt("memory")
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "load_state", lambda *_: None)
+        with pytest.raises(Mismatched, match="scores"):
+            adapted.freeze("onnx", tmp_path / "p.onnx")
+    with monkeypatch.context() as patch:
+        patch.setattr(mlagents, "FORMAT_VERSION", 4)
+        with pytest.raises(InputError, match="Unity would refuse"):
+            adapted.freeze("mlagents", tmp_path / "p.onnx")
+
+    def forgetful(learner, batch):
+        return plain.run_policy(learner, batch) | {"recurrent_out": batch["recurrent_in"]}
+
+    monkeypatch.setattr(mlagents, "run_policy", forgetful)
+    with pytest.raises(Mismatched, match="recurrent_out"):
+        adapted.freeze("mlagents", tmp_path / "p.onnx")
+
+
+def test_bad_requests_are_refused(adapt, tmp_path):
+    adapted = adapt("model")
+    for options, message in [
+        ({}, "give that option again"),
+        ({"to": "keras"}, "no format 'keras'"),
+        ({"state": adapt("dqn").file}, "not a state of this graph"),
+        ({"state": adapted.file, "out": adapted.file}, "also an input"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            exporter.freeze(adapted.graph, **{"out": tmp_path / "p.onnx", **options})

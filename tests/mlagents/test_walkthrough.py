@@ -1,0 +1,72 @@
+"""docs/mlagents.md, run as written."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from click.testing import CliRunner
+
+import cli
+from exporter.mlagents import schema
+from tests.mlagents.upstream import Run
+from tests.transitions import demos
+
+PAGE = (Path(__file__).parents[2] / "docs" / "mlagents.md").read_text(encoding="utf-8")
+CONFIG = """
+behaviors:
+  MazeAgent:
+    hyperparameters: {batch_size: 16, buffer_size: 64, num_epoch: 2}
+    network_settings: {hidden_units: 8, normalize: true}
+"""
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def gradpack(*arguments, status=0):
+    result = CliRunner().invoke(cli.main, [*arguments, "--json"], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout)
+
+
+def test_the_whole_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("results/maze/MazeAgent").mkdir(parents=True)
+    Path("results/maze/configuration.yaml").write_text(CONFIG)
+    trained = Run([(100,)], 0, (5,), normalize=True)
+    trained.save("results/maze/MazeAgent/checkpoint.pt")
+    random = np.random.default_rng(0)
+    records = [demos.record([demos.sensor(random.random(100))], [t % 5], reward=t % 2) for t in range(80)]
+    Path("Maze.demo").write_bytes(demos.demo(records, demos.brain(branches=(5,))))
+
+    lines = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
+    results = [gradpack(*line[1:]) for line in lines]
+    assert [result["verdict"] for result in results if "verdict" in result] == ["match", "unverified", "match"]
+    assert next(result for result in results if result.get("to") == "mlagents")["updates"] == 3 + 20
+
+    exec(*blocks("python"))
+    before = trained.actor.action_model._discrete_distribution.branches[0].weight
+    assert 0 < (torch.load("maze.pt")["head.weight"] - before).abs().max() < 0.05
+
+
+def test_the_page_names_every_key():
+    sections = [kind for kind in vars(schema).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
+    keys = {key for section in sections for key in section.__struct_fields__}
+    assert {key for key in keys if f"`{key}" not in PAGE} == {"behaviors"}
+
+
+def test_freeze_reports_a_mismatch_with_status_1(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = "from torch import nn\ndef build(): return nn.Sequential(nn.Linear(4, 2), nn.{}())\n"
+    Path("trained.py").write_text(source.format("Tanh"))
+    Path("changed.py").write_text(source.format("Sigmoid"))
+    gradpack("export", "--model", "trained.py:build")
+    assert gradpack("freeze", "--model", "changed.py:build", status=1)["verdict"] == "mismatch"
+    assert "give that option again" in gradpack("freeze", status=2)["error"]
+    assert not Path("policy.onnx").exists()
+    assert gradpack("freeze", "--model", "trained.py:build")["bytes"] == Path("policy.onnx").stat().st_size
