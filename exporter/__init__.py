@@ -3,7 +3,7 @@
 from exporter.assembly import reference
 from exporter.exporting import export
 from exporter.freezing import freeze
-from exporter.lowering.registry import decomposition
+from exporter.lowering.registry import rule
 from exporter.recipe import Cloning, Optimizer, Recipe, Reward
 
-__all__ = ["Cloning", "Optimizer", "Recipe", "Reward", "decomposition", "export", "freeze", "reference"]
+__all__ = ["Cloning", "Optimizer", "Recipe", "Reward", "export", "freeze", "reference", "rule"]

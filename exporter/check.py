@@ -2,11 +2,16 @@
 
 import contextlib
 
+import torch
+
 from exporter.eager.trainer import EagerReference
 from exporter.program import Program
+from exporter.tracing.branches import SizeWatch, check_batch_sizes
+from exporter.user_code import reporting
 from simulator.contract import names
 from simulator.contract.call import Tensors
 from simulator.contract.graph import Graph
+from simulator.contract.manifest import MAX_BATCH
 from simulator.errors import InputError
 from simulator.hosts.trainer import Diverged, Trainer, is_finite
 from simulator.runtimes.ort import OnnxRuntime
@@ -17,7 +22,32 @@ _SEQUENCE_COUNTS = (1, 2, 4)
 
 
 def check_graph(graph: Graph, program: Program) -> None:
-    """Run every use at each size, each on the state that the last left. Raises Mismatched, or InputError for a NaN."""
+    """Raises Mismatched, or InputError for a NaN or for code that depends on the batch size."""
+    try:
+        _check_numbers(graph, program)
+    finally:
+        # Last, because a model may cache the valueless tensors that it is shown here.
+        for use in program.uses if program.has_user_code else ():
+            _check_sizes(program, use)
+
+
+def _check_sizes(program: Program, use: str) -> None:
+    """Refuse a branch on the batch size that neither the traces nor the check took."""
+    traced, specs = program.traced_sizes(use), program.uses[use].inputs
+
+    def run(rows: int) -> None:
+        batch = {name: torch.zeros(rows if spec.batched else 1, *spec.shape) for name, spec in specs.items()}
+        program.forward(use, program.copies(), batch)
+
+    batch, watch = program.example(specs, traced[0]), SizeWatch()
+    with reporting("PyTorch cannot run the model and loss"), watch:
+        program.forward(use, program.copies(), batch)
+    if watch.asked:
+        check_batch_sizes(run, traced, (max(program.learner.recipe.batch_size, 2), MAX_BATCH))
+
+
+def _check_numbers(graph: Graph, program: Program) -> None:
+    """Run every use at each size, each on the state that the last left."""
     reference, examples = EagerReference(program), program.examples(seed=program.learner.recipe.seed + 1000)
     trainer = Trainer(graph.manifest, OnnxRuntime(graph), graph.initial_state)
     with Verifier(graph.manifest, reference) as verifier:

@@ -4,6 +4,7 @@ passes.
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from functools import partial
 
 import msgspec
@@ -17,12 +18,14 @@ from exporter import counter, optimizers
 from exporter.flat import from_row, to_row
 from exporter.learners.base import Results
 from exporter.lowering import nodes
-from exporter.lowering.interpreter import lower
+from exporter.lowering.interpreter import Problems, lower
 from exporter.lowering.nodes import BATCH, Node
 from exporter.lowering.placed import BatchNodes, Placed, batched_matrix, current_batch, fixed_matrix, whole
+from exporter.lowering.registry import current_target
 from exporter.passes import build_model
-from exporter.program import Program, moment_slot
-from exporter.tracing.trace import Recording, record
+from exporter.program import TRACED_ROWS, Program, moment_slot
+from exporter.tracing.branches import forbidding_python_state
+from exporter.tracing.trace import Tensors, record
 from exporter.user_code import reporting
 from simulator.contract import names
 from simulator.contract.graph import Graph
@@ -45,13 +48,13 @@ def compile_graph(program: Program, state: Floats, target: Target) -> Graph:
         raise InputError(
             f"the state has {manifest.state.size:,} floats, and the portable limit is 2^26: use --target standard"
         )
-    problems: dict[str, None] = {}
+    problems = Problems()
     outputs: dict[str, tuple[Node, int | str]] = {}
     # Where both make an output, that of `act` comes later and wins, for it reads nothing that acting lacks.
     for use, spec in manifest.uses.items():
-        for role, node in _lower_use(program, manifest, use, state, problems).items():
-            outputs[spec.outputs[role]] = node, "batch" if node.shape[0] == BATCH else 1
-    _refuse(problems)
+        for role, node in _lower_use(program, manifest, use, state, target, problems).items():
+            outputs[spec.outputs[role]] = _with_rows(node)
+    problems.raise_if_any()
 
     model = build_model([_declare(name, spec) for name, spec in manifest.inputs.items()], outputs, target)
     _add_constant(model, names.INITIAL_STATE, state)
@@ -67,21 +70,22 @@ def compile_function(
     program: Program, function: Callable[[Results], Results], specs: Mapping[str, Input], target: Target
 ) -> onnx.ModelProto:
     """A model of any function from rows to rows. The weights that it reads become constants."""
-    recordings = []
-    for rows in _TRACED_ROWS:
-        given = {name: torch.from_numpy(values) for name, values in program.examples(rows).feeds(specs, rows).items()}
-        with reporting("PyTorch cannot run the model"):
-            recordings.append(record(function, given, rows))
-    problems: dict[str, None] = {}
-    results = _lower(recordings, {name: _input(name, spec) for name, spec in specs.items()}, specs, problems)
-    _refuse(problems)
-    outputs = {name: (node, "batch") for name, node in results.items()}
+    return compile_traced(function, partial(program.example, specs), specs, target)
+
+
+def compile_traced(
+    function: Callable[[Results], Results], given: Callable[[int], Tensors], specs: Mapping[str, Input], target: Target
+) -> onnx.ModelProto:
+    """Likewise, traced on the inputs that `given` makes for a number of rows."""
+    problems = Problems()
+    results = _lower(function, given, TRACED_ROWS, specs, {}, target, problems)
+    problems.raise_if_any()
+    outputs = {name: _with_rows(node) for name, node in results.items()}
     return _checked(build_model([_declare(name, spec) for name, spec in specs.items()], outputs, target), target)
 
 
-def _refuse(problems: Mapping[str, None]) -> None:
-    if problems:
-        raise InputError("cannot export these operations:\n" + "\n".join(f"  {problem}" for problem in problems))
+def _with_rows(node: Node) -> tuple[Node, int | str]:
+    return node, "batch" if node.shape[0] == BATCH else 1
 
 
 def _checked(model: onnx.ModelProto, target: Target) -> onnx.ModelProto:
@@ -135,35 +139,41 @@ def _optimize(program: Program, use: str, state: Results, gradient: Tensor, lr: 
 
 
 def _lower_use(
-    program: Program, manifest: Manifest, use: str, state: Floats, problems: dict[str, None]
+    program: Program, manifest: Manifest, use: str, state: Floats, target: Target, problems: Problems
 ) -> dict[str, Node]:
-    specs, trained = program.uses[use].inputs, set(program.trains(use))
-    recordings = []
-    for rows in _TRACED_SEQUENCES if any(spec.span != "row" for spec in specs.values()) else _TRACED_ROWS:
-        given = {name: torch.from_numpy(values) for name, values in program.examples(rows).feeds(specs, rows).items()}
-        for slot in manifest.state.slots:
-            given[_SLOT + slot.name] = torch.tensor(
-                state[0, slot.span].reshape(slot.shape), requires_grad=slot.name in trained
-            )
-        with reporting("PyTorch cannot run the model and loss"):
-            recordings.append(record(partial(step, program, use), given, rows))
+    specs, trained, slots = program.uses[use].inputs, set(program.trains(use)), manifest.state.slots
 
-    placed = {name: _input(name, spec) for name, spec in specs.items()}
+    def given(rows: int) -> Tensors:
+        return program.example(specs, rows) | {
+            _SLOT + slot.name: torch.tensor(state[0, slot.span].reshape(slot.shape), requires_grad=slot.name in trained)
+            for slot in slots
+        }
+
     row = whole(_row_zero(manifest.state.size))
-    placed |= {
-        _SLOT + slot.name: row.with_index(row.index[0, slot.span].reshape(slot.shape)) for slot in manifest.state.slots
-    }
-    return _lower(recordings, placed, specs, problems)
+    stored = {_SLOT + slot.name: row.with_index(row.index[0, slot.span].reshape(slot.shape)) for slot in slots}
+    with forbidding_python_state(program.learner):
+        return _lower(partial(step, program, use), given, program.traced_sizes(use), specs, stored, target, problems)
 
 
 def _lower(
-    recordings: Sequence[Recording], placed: Mapping[str, Placed], specs: Mapping[str, Input], problems: dict[str, None]
+    function: Callable[[Results], Results],
+    given: Callable[[int], Tensors],
+    sizes: Sequence[int],
+    specs: Mapping[str, Input],
+    stored: Mapping[str, Placed],
+    target: Target,
+    problems: Problems,
 ) -> dict[str, Node]:
-    token = current_batch.set(_batch_nodes(placed, specs))
-    try:
-        return {role: _matrix(value) for role, value in lower(recordings[0], recordings[1], placed, problems).items()}
-    finally:
-        current_batch.reset(token)
+    with reporting("PyTorch cannot run the model and loss"):
+        small, large = (record(function, given(rows), rows) for rows in sizes)
+    placed = {name: _input(name, spec) for name, spec in specs.items()}
+
+    def run() -> dict[str, Node]:
+        current_batch.set(_batch_nodes(placed, specs))
+        current_target.set(target)
+        return {role: _matrix(value) for role, value in lower(small, large, {**placed, **stored}, problems).items()}
+
+    return copy_context().run(run)
 
 
 def _input(name: str, spec: Input) -> Placed:

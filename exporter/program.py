@@ -4,6 +4,8 @@ manifest.
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
@@ -12,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from exporter import optimizers
+from exporter import noise, optimizers
 from exporter.counter import Counter
 from exporter.examples import Examples
 from exporter.learners import inputs
@@ -25,11 +27,19 @@ from simulator.contract.manifest import Input, Manifest, Use
 from simulator.contract.state import FINGERPRINT_FLOATS, Floats, Layout, Role, Slot, fingerprint
 from simulator.errors import InputError
 
+TRACED_ROWS = (5, 13)
+_TRACED_SEQUENCES = (3, 7)
 _EXAMPLE_ROWS = 3
+_SIGN_ROWS = 24
+"""Enough that a model which takes ids is sure to meet a negative one."""
 
 
 def moment_slot(use: str, moment: str, parameter: str) -> str:
     return f"{use}.{moment}.{parameter}"
+
+
+def _noise_input(use: str, kind: noise.Kind) -> str:
+    return names.output_name(use, f"{kind}_noise")
 
 
 class _Holder(nn.Module):
@@ -60,12 +70,16 @@ class Program:
                 raise InputError(f"{name} must hold finite float32 values, and it has {value.dtype} or a NaN")
         self._scores_in_update = all(name in self.uses[names.UPDATE].inputs for name in learner.acting_inputs())
 
-        self.signed = self._takes_signed_examples()
+        self.has_user_code = bool(learner.recipe.model or learner.recipe.loss)
+        self._draws: dict[str, list[noise.Draw]] = {}
+        self.signed = not self.has_user_code or self._takes_signed_examples()
         self.groups: dict[str, list[ParameterGroup]] = {}
         self.widths: dict[str, dict[str, int]] = {}
         """For each use, the columns of each result."""
         with reporting("PyTorch cannot run the model and loss"):
             for use in self.uses:
+                if self.has_user_code:
+                    self._declare_noise(use)
                 self._survey(use)
         self.layout = self._lay_out()
 
@@ -81,12 +95,30 @@ class Program:
     def examples(self, seed: int) -> Examples:
         return Examples(self.learner.spaces, seed, self.signed)
 
-    def forward(self, use: str, state: Mapping[str, Tensor], batch: Batch) -> tuple[Results, Results]:
-        """A use's results before any gradient, and the buffers as it leaves them."""
-        results, buffers = self._call(partial(self.uses[use].run, batch), state)
-        if use == names.UPDATE and self._scores_in_update and "scores" not in results:
-            with torch.no_grad():
-                results["scores"] = self._call(partial(self.learner.act, batch), state)[0]["scores"]
+    def example(self, specs: Mapping[str, Input], rows: int, signed: bool | None = None) -> dict[str, Tensor]:
+        examples = Examples(self.learner.spaces, rows, self.signed if signed is None else signed)
+        return {name: torch.from_numpy(values) for name, values in examples.feeds(specs, rows).items()}
+
+    def takes_sequences(self, use: str) -> bool:
+        return any(spec.span != "row" for spec in self.uses[use].inputs.values())
+
+    def traced_sizes(self, use: str) -> tuple[int, int]:
+        return _TRACED_SEQUENCES if self.takes_sequences(use) else TRACED_ROWS
+
+    def forward(
+        self, use: str, state: Mapping[str, Tensor], batch: Batch, source: noise.Source | None = None
+    ) -> tuple[Results, Results]:
+        """A use's results before any gradient, and the buffers as it leaves them.
+
+        Random numbers come from the batch's noise, unless a `source` is given.
+        """
+        if draws := self._draws.get(use):
+            source = noise.dealer(draws, {kind: batch[_noise_input(use, kind)] for kind in noise.widths(draws)})
+        with noise.Noise(source) if source else nullcontext():
+            results, buffers = self._call(partial(self.uses[use].run, batch), state)
+            if use == names.UPDATE and self._scores_in_update and "scores" not in results:
+                with torch.no_grad():
+                    results["scores"] = self._call(partial(self.learner.act, batch), state)[0]["scores"]
         if "loss" in results:
             results["loss"] = results["loss"].reshape(1, 1)
         return results, {name: buffers[name].detach() for name in self._buffers} if self.changes_state(use) else {}
@@ -99,18 +131,42 @@ class Program:
         with self._bound:
             return torch.func.functional_call(self._holder, bound, (function,))
 
-    def _example(self, use: str, signed: bool) -> dict[str, Tensor]:
-        feeds = Examples(self.learner.spaces, 0, signed).feeds(self.uses[use].inputs, _EXAMPLE_ROWS)
-        return {name: torch.from_numpy(values) for name, values in feeds.items()}
-
     def _takes_signed_examples(self) -> bool:
         try:
-            results, _ = self.forward(names.UPDATE, self.tensors, self._example(names.UPDATE, signed=True))
+            batch = self.example(self.uses[names.UPDATE].inputs, _SIGN_ROWS, signed=True)
+            results, _ = self.forward(names.UPDATE, self.copies(), batch, noise.Survey())
         except (IndexError, RuntimeError, ValueError):
             return False
         except Exception:  # The survey runs into it again, and reports it.
             return True
         return bool(results["loss"].isfinite())
+
+    def copies(self) -> Results:
+        """The learner's tensors for a trial run, in which a loss may differentiate or write to them."""
+        trainable = {name for name, value in self.learner.named_parameters() if value.requires_grad}
+        return {name: value.clone().requires_grad_(name in trainable) for name, value in self.tensors.items()}
+
+    def _declare_noise(self, use: str) -> None:
+        """Give a use an input for each kind of random number that it draws."""
+
+        def drawn(rows: int) -> list[noise.Draw]:
+            survey = noise.Survey()
+            self.forward(use, self.copies(), self.example(self.uses[use].inputs, rows), survey)
+            return survey.draws
+
+        few, many = self.traced_sizes(use)
+        if not (small := drawn(few)):
+            return
+        if use == names.ACT:
+            raise InputError(
+                f"{small[0].origin or 'the model'} draws random numbers in evaluation mode, and scores must follow "
+                "from the observations alone: draw only if self.training"
+            )
+        self._draws[use] = noise.locate_batch(few, small, many, drawn(many))
+        span: inputs.Span = "sequence" if self.takes_sequences(use) else "row"
+        widths = noise.widths(self._draws[use])
+        added = {_noise_input(use, kind): Input(kind, (width,), span=span) for kind, width in widths.items()}
+        self.uses[use] = replace(self.uses[use], inputs=self.uses[use].inputs | added)
 
     def _survey(self, use: str) -> None:
         """Run a use once, to learn its results and which parameters get a gradient.
@@ -123,8 +179,8 @@ class Program:
             for name, value in self.learner.named_parameters()
             if value.requires_grad and value.numel() and name.partition(".")[0] in owners
         ]
-        state = self.tensors | {name: self.tensors[name].clone().requires_grad_() for name in wanted}
-        results, _ = self.forward(use, state, self._example(use, self.signed))
+        state = self.copies()
+        results, _ = self.forward(use, state, self.example(self.uses[use].inputs, _EXAMPLE_ROWS))
         self.widths[use] = {role: value.shape[1] for role, value in results.items()}
         self.groups[use] = []
         if not owners:

@@ -10,6 +10,8 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+from exporter.lowering.registry import find_decomposition
+from exporter.tracing.recorder import leaves
 from simulator.verification.reference import Probe
 
 aten = torch.ops.aten
@@ -25,6 +27,11 @@ _SUMS = {
     aten.addmv,
     aten.dot,
     aten.convolution,
+    aten.convolution_backward,
+    aten.avg_pool2d,
+    aten._adaptive_avg_pool2d,
+    aten.embedding_dense_backward,
+    aten.scatter_add,
     aten.sum,
     aten.mean,
 }
@@ -35,14 +42,25 @@ _ABSOLUTE: dict[Any, Callable[..., Tensor]] = {
         (
             aten.sigmoid,
             aten._log_softmax,
-            aten.softplus,
-            aten.native_layer_norm,
-            aten.native_batch_norm,
-            aten.native_group_norm,
+            aten.elu,
+            aten.celu,
         ),
         lambda result, *_: 1 + result.abs(),
     ),
-    **dict.fromkeys((aten.tanh, aten.exp, aten._softmax), lambda result, *_: result.abs()),
+    **dict.fromkeys(
+        (aten.tanh, aten.exp, aten._softmax, aten._safe_softmax, aten.softplus), lambda result, *_: result.abs()
+    ),
+    **dict.fromkeys(
+        (aten.erf, aten.log1p, aten.expm1, aten.atan, aten.atan2, aten.asin, aten.acos, aten.sinh, aten.asinh),
+        lambda result, *_: 2 * result.abs(),
+    ),
+    aten.erfc: lambda result, x: result * (4 + x * x),
+    aten.lgamma: lambda result, x: 8 + x.abs() + result.abs(),
+    aten.digamma: lambda result, x: 4 + result.abs(),
+    aten.polygamma: lambda result, *_: 4 * result.abs(),
+    aten.gelu: lambda result, x: x.abs(),
+    aten.gelu_backward: lambda result, grad, x: grad.abs() * (1 + x.abs()),
+    aten.elu_backward: lambda result, grad, *_: grad.abs(),
     aten.silu: lambda result, x: x.abs(),
     aten.silu_backward: lambda result, grad, x: grad.abs() * (1 + x.abs()),
     aten.softplus_backward: lambda result, grad, *_: grad.abs(),
@@ -59,6 +77,7 @@ class Rounding(TorchDispatchMode):
         super().__init__()
         self._size = probe.roundings * _ROUNDING
         self._multiplier = random.Random(probe.seed).getrandbits(63) | 1
+        self._decomposing: list[OpOverload] = []
 
     def disturb(self, values: Tensor, scale: Tensor) -> Tensor:
         """The disturbance is a hash of the value.
@@ -76,16 +95,60 @@ class Rounding(TorchDispatchMode):
         args, kwargs = tree_map_only(Tensor, lambda x: x.double() if x.dtype == torch.float32 else x, (args, kwargs))
         if kwargs.get("dtype") == torch.float32:
             kwargs["dtype"] = torch.float64
+        # First, because BatchNorm writes to its arguments.
+        errors = self._through_steps(func, args, kwargs) if self._size else None
         returned = func(*args, **kwargs)
-        result = returned[0] if isinstance(returned, tuple) else returned
-        if not isinstance(result, Tensor) or not result.is_floating_point():
-            return returned
-        result, packet = result.double(), func.overloadpacket
-        if self._size and packet in _ABSOLUTE:
-            result = self.disturb(result, _ABSOLUTE[packet](result, *args))
-            result = result.clamp(0, 1) if packet is aten.sigmoid else result
-        elif self._size and (packet in _SUMS or torch.Tag.pointwise in func.tags):
-            scale = func(*tree_map_only(Tensor, torch.abs, args), **kwargs) if packet in _SUMS else result.abs()
-            # Masks, indices and counts are exact.
-            result = self.disturb(result, scale * (result != result.round()))
-        return (result, *returned[1:]) if isinstance(returned, tuple) else result
+        results = [result.double() if _is_float(result) else result for result in _as_list(returned)]
+        if errors is not None:
+            pairs = zip(results, errors, strict=True)
+            results = [r + e if _is_float(r) and _is_float(e) and r.shape == e.shape else r for r, e in pairs]
+        elif self._size and any(map(_is_float, results)):
+            results = self._rounded(func, args, kwargs, results)
+        return type(returned)(results) if isinstance(returned, tuple | list) else results[0]
+
+    def _rounded(self, func: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> list[Any]:
+        packet, scales = func.overloadpacket, results
+        if packet in _ABSOLUTE:
+            result = self.disturb(results[0], _ABSOLUTE[packet](results[0], *args))
+            return [result.clamp(0, 1) if packet is aten.sigmoid else result]
+        if packet in _SUMS:
+            scales = _as_list(func(*tree_map_only(Tensor, torch.abs, args), **kwargs))
+        elif torch.Tag.pointwise not in func.tags:
+            return results
+        # Masks, indices and counts are exact.
+        pairs = zip(results, scales, strict=True)
+        return [self.disturb(r, scale.abs() * (r != r.round())) if _is_float(r) else r for r, scale in pairs]
+
+    def _through_steps(self, func: OpOverload, args: Any, kwargs: Any) -> list[Any] | None:
+        """What rounding does to an operator that the graph computes in several steps.
+
+        Only the difference that it makes is used. The value stays PyTorch's own, so a wrong decomposition still shows.
+        """
+        if func in self._decomposing or func.overloadpacket in _ABSOLUTE or func.overloadpacket in _SUMS:
+            return None
+        steps = find_decomposition(func)
+        if steps is None or not any(map(_is_float, leaves(Tensor, args))):
+            return None
+        outcomes, size = [], self._size
+        self._decomposing.append(func)
+        try:
+            for strength in (size, 0):
+                self._size, copies = strength, tree_map_only(Tensor, torch.clone, args)
+                with self:
+                    outcomes.append(_as_list(steps(*copies, **kwargs)))
+        except Exception:  # An operator that the graph never needs may have a rule that does not apply.
+            return None
+        finally:
+            self._size = size
+            self._decomposing.pop()
+        if outcomes[0][0] is NotImplemented:
+            return None
+        return [(a - b).nan_to_num(0, 0, 0) if _is_float(a) else None for a, b in zip(*outcomes, strict=True)]
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _as_list(returned: Any) -> list[Any]:
+    return list(returned) if isinstance(returned, tuple | list) else [returned]

@@ -72,12 +72,18 @@ def integers(value: ArrayLike) -> Node:
     return node("constant", shape=array.shape, value=array)
 
 
+_ARITHMETIC: dict[str, np.ufunc] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
+
+
 def arithmetic(op: str, left: Node, right: Node) -> Node:
     """A binary operator, leaving out additions of 0 and multiplications by 1."""
+    if left.value is not None and right.value is not None:
+        with np.errstate(all="ignore"):
+            return constant(_ARITHMETIC[op](left.value, right.value))
     if op in ("Add", "Mul") and left.value is not None:
         left, right = right, left
     result = node(op, left, right)
-    neutral = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}.get(op)
+    neutral = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}.get(op)
     return left if neutral is not None and right.is_filled_with(neutral) and left.shape == result.shape else result
 
 

@@ -19,7 +19,7 @@ from exporter.lowering import nodes
 from exporter.lowering.nodes import BATCH, Index, Node, Shape, is_dynamic, static
 from exporter.lowering.registry import Unsupported
 
-MIXES_ROWS = "where it mixes the rows of a batch, or picks among them"
+MIXES_ROWS = "where it pairs up the rows of a batch, or picks among them,"
 
 
 class BatchNodes(NamedTuple):
@@ -129,6 +129,18 @@ class Placed:
 Operand = Placed | float
 
 
+@dataclass(frozen=True)
+class RowNumbers:
+    """0, 1, 2, ... along the batch, as from `torch.arange(len(x))`. No portable graph can count so, but as an index
+    of the batch these only mean "each row's own".
+    """
+
+    shape: Shape
+
+    def reshape(self, shape: Sequence[int]) -> "RowNumbers":
+        return RowNumbers(tuple(shape))
+
+
 def batch_axis(shape: Sequence[int]) -> int | None:
     axes = [axis for axis, size in enumerate(shape) if is_dynamic(size)]
     if len(axes) > 1 or any(shape[axis] % BATCH or is_dynamic(shape[axis] // BATCH) for axis in axes):
@@ -217,6 +229,7 @@ def elementwise(build: Callable[..., Node], *operands: Operand) -> Placed:
     tensors = [as_placed(operand) for operand in operands]
     rank = max(tensor.ndim for tensor in tensors)
     tensors = [t if t.ndim == rank else t.reshape([1] * (rank - t.ndim) + list(t.shape)) for t in tensors]
+    tensors = in_step(tensors)
     axis, inner = common_batch(tensors)
     indexes: list[Index] = list(np.broadcast_arrays(*(tensor.index for tensor in tensors)))
     shape = indexes[0].shape
@@ -241,12 +254,38 @@ def elementwise(build: Callable[..., Node], *operands: Operand) -> Placed:
     return Placed(result, np.broadcast_to(places, shape), axis, inner)
 
 
+def _knows_inner(tensor: Placed) -> bool:
+    return tensor.axis is not None and (
+        tensor.varies or bool(tensor.index.size and np.ptp(tensor.index, tensor.axis).any())
+    )
+
+
+def in_step(tensors: Sequence[Placed]) -> list[Placed]:
+    """The same tensors with their batch axes merged alike, where one has [batch * k] and another [k * batch]."""
+    known = [tensor for tensor in tensors if tensor.axis is not None and tensor.index.shape[tensor.axis] > 1]
+    inners = [tensor.inner for tensor in known if _knows_inner(tensor)] if len(known) > 1 else []
+    return [_regrouped(t, inners[0]) if inners and t.inner != inners[0] and _knows_inner(t) else t for t in tensors]
+
+
+def _regrouped(tensor: Placed, inner: int) -> Placed:
+    """Lay the batch axis out in full, which makes it free to divide in another way."""
+    assert tensor.axis is not None
+    moved = np.moveaxis(tensor.index, tensor.axis, 0)
+    if inner not in (1, len(moved)):
+        raise Unsupported(MIXES_ROWS)
+    blocks = moved.reshape(len(moved) // tensor.inner, tensor.inner, -1)
+    lines = nodes.concat([batched_matrix(tensor, block, first=True) for block in blocks], 0)
+    result = whole(lines) if inner > 1 else whole(nodes.transpose(lines)).permute((1, 0))
+    index = np.moveaxis(result.index.reshape(moved.shape), 0, tensor.axis)
+    return replace(tensor, source=result.source, index=index, inner=inner)
+
+
 def common_batch(tensors: Sequence[Placed]) -> tuple[int | None, int]:
     """The place of the batch in tensors of one rank, which must agree on it."""
     batched = [tensor for tensor in tensors if tensor.axis is not None]
     if not batched:
         return None, 1
-    inners = {t.inner for t in batched if t.varies or np.ptp(t.index, axis=t.axis).any()}
+    inners = {t.inner for t in batched if _knows_inner(t)}
     if len({tensor.axis for tensor in batched}) > 1 or len(inners) > 1:
         raise Unsupported(MIXES_ROWS)
     return batched[0].axis, inners.pop() if inners else batched[0].inner

@@ -1,30 +1,43 @@
 """The table from aten to ONNX. An operator has a lowering, or a decomposition into operators that do."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 from torch._decomp import core_aten_decompositions
 from torch._ops import OpOverload, OpOverloadPacket
+from torch.library import CustomOpDef
+
+from simulator.contract.manifest import Target
+from simulator.errors import InputError
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Operator = OpOverload | OpOverloadPacket[Any, Any]
 
 LOWERINGS: dict[Operator, Callable[..., Any]] = {}
 DECOMPOSITIONS: dict[Operator, Callable[..., Any]] = {}
+USER_RULES: dict[str, Callable[..., Any]] = {}
+"""By name, because running a file again makes new objects for its custom operators."""
+
+current_target: ContextVar[Target] = ContextVar("current_target", default="portable")
 
 
 class Unsupported(Exception):
-    """Raised by a rule that cannot express these arguments. The message completes "cannot export this operator ..."."""
+    """Raised by a rule that cannot express these arguments. The message follows the operator's name."""
+
+
+def is_standard() -> bool:
+    return current_target.get() == "standard"
 
 
 def _register(table: dict[Operator, Callable[..., Any]], operators: tuple[Operator, ...]) -> Callable[[Rule], Rule]:
-    def add(rule: Rule) -> Rule:
+    def add(function: Rule) -> Rule:
         for operator in operators:
             if operator in LOWERINGS or operator in DECOMPOSITIONS:
                 raise ValueError(f"{operator} already has a rule")
-            table[operator] = rule
-        return rule
+            table[operator] = function
+        return function
 
     return add
 
@@ -42,12 +55,31 @@ def decomposition(*operators: Operator) -> Callable[[Rule], Rule]:
     return _register(DECOMPOSITIONS, operators)
 
 
+def rule(*operators: Operator | CustomOpDef) -> Callable[[Rule], Rule]:
+    """Teach the exporter an operator: decorate a PyTorch function that computes it from operators that export.
+
+    An operator is `torch.ops.NAMESPACE.NAME`, one overload of that, or a `torch.library.custom_op`. The latest rule
+    for an operator wins, also over a built-in one. Graphs are still checked against the operator itself.
+    """
+    named = [operator._opoverload if isinstance(operator, CustomOpDef) else operator for operator in operators]
+    if not named or not all(isinstance(operator, OpOverload | OpOverloadPacket) for operator in named):
+        raise InputError("exporter.rule takes operators such as torch.ops.aten.erfinv, or a torch.library.custom_op")
+
+    def add(function: Rule) -> Rule:
+        USER_RULES.update(dict.fromkeys(map(str, named), function))
+        return function
+
+    return add
+
+
 def find_lowering(operator: OpOverload) -> Callable[..., Any] | None:
     return LOWERINGS.get(operator) or LOWERINGS.get(operator.overloadpacket)
 
 
 def find_decomposition(operator: OpOverload) -> Callable[..., Any] | None:
-    """Ours, or PyTorch's where we have no rule at all."""
+    """The user's, then ours, then PyTorch's where we have no rule at all."""
+    if USER_RULES and (users := USER_RULES.get(str(operator)) or USER_RULES.get(str(operator.overloadpacket))):
+        return users
     ours = DECOMPOSITIONS.get(operator) or DECOMPOSITIONS.get(operator.overloadpacket)
     if ours or find_lowering(operator):
         return ours

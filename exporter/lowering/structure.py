@@ -18,6 +18,7 @@ from exporter.lowering.placed import (
     common_batch,
     fixed,
     fixed_matrix,
+    in_step,
     is_run,
     prefers_first,
     whole,
@@ -59,6 +60,8 @@ def pooled(tensors: Sequence[Placed]) -> list[Placed]:
 
 def concatenate(tensors: Sequence[Placed], axis: int) -> Placed:
     filled = [tensor for tensor in tensors if tensor.index.size] or list(tensors[:1])
+    if filled[0].axis != axis % filled[0].ndim:
+        filled = in_step(filled)
     batch, inner = common_batch(filled)
     if any(tensor.axis != batch for tensor in filled):
         raise Unsupported(MIXES_ROWS)
@@ -74,8 +77,13 @@ def gather_or_fill(tensor: Placed, positions: Index, fill: float = 0.0) -> Place
     return tensor.with_index(np.append(tensor.index, filler.index)[positions])
 
 
-def scatter_add(tensor: Placed, positions: Index, shape: Sequence[int]) -> Placed:
-    """The transpose of `gather_or_fill`: add each element into its flat position of a table of `shape`."""
+def scatter_add(
+    tensor: Placed, positions: Index, shape: Sequence[int], axis: int | None, op: str = "ReduceSum"
+) -> Placed:
+    """The transpose of `gather_or_fill`: add each element into its flat position of a table of `shape`.
+
+    The batch lands on `axis`.
+    """
     size = math.prod(shape)
     sources = np.flatnonzero(positions.ravel() != NOWHERE)
     order = sources[np.argsort(positions.ravel()[sources], kind="stable")]
@@ -84,9 +92,9 @@ def scatter_add(tensor: Placed, positions: Index, shape: Sequence[int]) -> Place
     inverse = np.full((turns.max(initial=0) + 1, size), NOWHERE)
     inverse[turns, targets] = order
     layers = gather_or_fill(tensor, inverse.reshape(-1, *shape))
-    layers = layers.with_index(layers.index, None if tensor.axis is None else tensor.axis + 1)
-    if len(inverse) > _MOST_SUMMED:
-        return reduce("ReduceSum", layers, [0])
+    layers = layers.with_index(layers.index, None if axis is None else axis + 1)
+    if len(inverse) > _MOST_SUMMED or op != "ReduceSum":
+        return reduce(op, layers, [0])
     terms = [layers.take(turn, 0) for turn in range(len(inverse))]
     return apply("Sum", *terms) if len(terms) > 1 else terms[0]
 
@@ -129,11 +137,11 @@ def reduce(op: str, tensor: Placed, axes: Sequence[int] | int | None, keepdim: b
     reduced = sorted(axis % tensor.ndim for axis in axes if tensor.ndim)
     kept = [axis for axis in range(tensor.ndim) if axis not in reduced]
     shape = [1 if axis in reduced else size for axis, size in enumerate(tensor.index.shape)]
-    table = tensor.index.transpose(kept + reduced).reshape(math.prod(shape), -1)
-    if not table.size:
-        return fixed(0.0).expand(
+    if not tensor.index.size:
+        return fixed(math.nan if op == "ReduceMean" else 0.0).expand(
             [1 if a in reduced else size for a, size in enumerate(tensor.shape) if keepdim or a in kept]
         )
+    table = tensor.index.transpose(kept + reduced).reshape(math.prod(shape), -1)
     table = table[:, _in_memory_order(table.T)]
     over_batch = tensor.axis in reduced
 
@@ -153,6 +161,8 @@ def reduce(op: str, tensor: Placed, axes: Sequence[int] | int | None, keepdim: b
 
 def matmul(left: Placed, right: Placed) -> Placed:
     """The product of two tensors of rank 2."""
+    if not left.index.size:
+        return fixed(0.0).expand([left.shape[0], right.shape[1]])
     if left.axis is None and right.axis == 1:
         return matmul(right.permute((1, 0)), left.permute((1, 0))).permute((1, 0))
     if left.axis is None and right.axis is None:
@@ -168,7 +178,8 @@ def matmul(left: Placed, right: Placed) -> Placed:
     if (left.axis, right.axis) != (1, 0):
         raise Unsupported(MIXES_ROWS)
 
-    common_batch([left.permute((1, 0)), right])
+    left, right = in_step([left.permute((1, 0)), right])
+    left = left.permute((1, 0))
     order = _in_memory_order(left.index.T)
     tables = left.index.T[order], right.index[order]
     sides = []

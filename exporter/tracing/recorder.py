@@ -3,15 +3,17 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
+from torch.utils.weak import WeakIdKeyDictionary
 
-from exporter.lowering.registry import find_decomposition
+from exporter.lowering.registry import Unsupported, find_decomposition
 from exporter.tracing.origins import user_line
 from simulator.errors import InputError
 
@@ -20,11 +22,16 @@ aten = torch.ops.aten
 WRITE_THROUGH = "write_through"
 """A step whose arguments are a tensor, a new value for a view of it, and that view's operator, arguments and place."""
 
+READS_DATA = "turns a tensor into a Python value, and a graph cannot branch or loop on data: use torch.where instead"
+_SHAPED_BY_DATA = "makes a tensor whose shape depends on the data: keep the shape, and mask with torch.where"
+
 _SHAPE_ONLY = {aten.zeros_like, aten.ones_like, aten.full_like, aten.empty_like}
 _SHAPE_ONLY |= {aten.new_zeros, aten.new_ones, aten.new_full, aten.new_empty, aten.new_empty_strided}
+_UNINITIALISED = {aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like, aten.new_empty}
+_UNINITIALISED |= {aten.new_empty_strided}
 _NEVER_SHARED = {aten.unsafe_split, aten.unsafe_split_with_sizes}
 """Views whose callers promise not to rely on the sharing."""
-_OUT_OF_PLACE = {aten.zero_.default: aten.zeros_like.default}
+_OUT_OF_PLACE = {aten.zero_.default: aten.zeros_like.default, aten.transpose_.default: aten.transpose.int}
 
 
 class Ref(NamedTuple):
@@ -42,41 +49,68 @@ class Step:
     kwargs: Any
     results: list[Tensor | None]
     constant: bool
-    """Whether `results` owe nothing to the values of the inputs."""
+    """Whether `results` owe nothing to the values of the inputs. Otherwise they are only shapes and types."""
     origin: str = ""
     asked: str = ""
     """The operator that the model called, before any decomposition."""
+    backward: bool = False
+    failure: str = ""
+    """Why its decomposition was not used."""
+
+
+@dataclass
+class _Storage:
+    writes: int = 0
+    values: "dict[object, _Value]" = field(default_factory=dict)
 
 
 @dataclass
 class _Value:
     """What a tensor holds now. A view is read again from its parent once their storage has been written to."""
 
-    tensor: Tensor
     ref: Ref
-    writes: list[int] = field(default_factory=lambda: [0])
-    seen: int = 0
+    storage: _Storage
+    seen: int
+    live: Tensor | None
+    """The tensor itself, if it began as a constant. Keeping every other would hold on to all the memory of a step."""
     parent: "_Value | None" = None
     view: Any = None
 
 
-def data_dependent(origin: str) -> InputError:
-    return InputError(
-        f"{origin or 'the model'} turns a tensor into a Python value, and a graph cannot branch or loop on data: "
-        "use torch.where, and keep values as tensors"
-    )
+def explain(error: Exception) -> str:
+    """A rule's failure, as words that follow the operator's name."""
+    if isinstance(error, Unsupported):
+        return str(error)
+    return f"(its rule failed with {type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
+
+
+def mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:
+    """An operator's arguments with each of one kind replaced. PyTorch's pytrees take several times as long."""
+    if isinstance(value, kind):
+        return function(value)
+    if isinstance(value, list | tuple):
+        return [mapped(kind, function, item) for item in value]
+    return {key: mapped(kind, function, item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def leaves(kind: type, value: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(kind, found.append, value)
+    return found
 
 
 class Recorder(TorchDispatchMode):
     def __init__(self, inputs: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self._values: dict[int, _Value] = {}
-        self._by_memory: dict[object, _Value] = {}
+        self.refusal: InputError | None = None
+        """Kept, because the model may catch it and carry on down another branch."""
+        self._values = WeakIdKeyDictionary()
+        self._storages: WeakKeyDictionary[torch.UntypedStorage, _Storage] = WeakKeyDictionary()
         self._origins: dict[int, str] = {}
-        self._asked = ""
+        self._decomposing: list[OpOverload] = []
         for name, tensor in inputs.items():
-            self._keep(_Value(tensor, self._add(Step("input", (name,), {}, [tensor], constant=False))))
+            self._keep(tensor, self._add(Step("input", (name,), {}, [tensor], constant=False)))
 
     def ref(self, tensor: Tensor) -> Ref:
         return self._refresh(self._find(tensor))
@@ -84,88 +118,122 @@ class Recorder(TorchDispatchMode):
     def is_constant(self, tensor: Tensor) -> bool:
         return self.steps[self.ref(tensor).step].constant
 
+    def is_recording(self) -> bool:
+        """False on other threads, and while PyTorch prints a tensor."""
+        return self in _get_current_dispatch_mode_stack()
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.refusal = self.refusal or InputError(f"{self._origin() or 'the model'} {reason}")
+        raise self.refusal
+
     def __torch_dispatch__(self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.namespace == "profiler":
             return func(*args, **kwargs)
-        mutates = func._schema.is_mutable and torch.Tag.inplace_view not in func.tags
-        pure = _out_of_place(func) if func._schema.is_mutable else func
-        if decomposition := find_decomposition(pure):
-            result = self._decomposed(func, decomposition, args, kwargs)
-            if result is not NotImplemented:
-                if mutates:
-                    with self:
-                        return args[0].copy_(result)
-                return result
+        if func._schema.is_mutable and "out" in kwargs:
+            with self:
+                result = func.overloadpacket(*args, **{key: kwargs[key] for key in kwargs if key != "out"})
+                out = kwargs["out"]
+                return out.copy_(result) if out.shape == result.shape else out.set_(result)
+        pure, failure = _out_of_place(func), ""
+        if func not in self._decomposing and (decomposition := find_decomposition(pure)):
+            try:
+                if (result := self._decomposed(func, pure, decomposition, args, kwargs)) is not NotImplemented:
+                    return result
+            except InputError:
+                raise
+            except Exception as error:  # If the arguments are at fault, the operator itself now says so.
+                failure = explain(error)
+        return self._run(func, pure, args, kwargs, failure)
 
-        ref_args, ref_kwargs = tree_map_only(Tensor, self.ref, (args, kwargs))
-        sources = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
-        constant = pure.overloadpacket in _SHAPE_ONLY or all(map(self.is_constant, sources))
-        constant = constant and torch.Tag.nondeterministic_seeded not in func.tags
+    def _decomposed(self, func: OpOverload, pure: OpOverload, rule: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        self._decomposing.append(func)
+        try:
+            with self:
+                if pure is not func and torch.Tag.inplace_view in func.tags:
+                    return NotImplemented
+                result = rule(*args, **kwargs)
+                return result if pure is func or result is NotImplemented else args[0].copy_(result)
+        finally:
+            self._decomposing.pop()
+
+    def _run(self, func: OpOverload, pure: OpOverload, args: Any, kwargs: Any, failure: str) -> Any:
+        sources = leaves(Tensor, (args, kwargs))
+        ref_args, ref_kwargs = mapped(Tensor, self.ref, (args, kwargs))
+        constant = all(self.steps[ref.step].constant for ref in leaves(Ref, (ref_args, ref_kwargs)))
+        constant = (constant or pure.overloadpacket in _SHAPE_ONLY) and not _is_random(func)
+        if not constant and torch.Tag.dynamic_output_shape in func.tags:
+            masks = [t for t in sources[1:] if t.dtype in (torch.bool, torch.uint8) and not self.is_constant(t)]
+            if masks or func is not aten.index.Tensor:
+                self.refuse(_SHAPED_BY_DATA)
         first = self._find(sources[0]) if sources else None
+        written = [self._find(tensor) for tensor in _written(func, args, kwargs)]
+
         result = func(*args, **kwargs)
-        if "empty" in func.overloadpacket.__name__:
+        if func.overloadpacket in _UNINITIALISED:
             result.zero_()
         if func.overloadpacket in _NEVER_SHARED:
             result = [part.clone() for part in result]
-        results = tree_leaves(result)
-        if not any(isinstance(leaf, Tensor) for leaf in results):
-            if not constant and result is not None and torch.Tag.data_dependent_output in func.tags:
-                raise data_dependent(self._origin())
+        results = list(result) if isinstance(result, list | tuple) else [result]
+        if not constant and any(isinstance(item, int | float) for item in results) and not _reads_only_shapes(func):
+            self.refuse(READS_DATA)
+        results = [args[0]] if written and pure is not func else results
+        results = [item if isinstance(item, Tensor) else None for item in (*results, *_written(pure, args, kwargs))]
+        if all(item is None for item in results):
             return result
 
-        step = self._add(
-            Step(pure, ref_args, ref_kwargs, results, constant, self._origin(), self._asked or _name(func))
-        ).step
-        if mutates and first is not None:
-            self._write(first, Ref(step))
-            return result
-        for place, tensor in enumerate(results):
-            if tensor is None:
-                continue
-            if first is not None and tensor.numel() and _storage(tensor) == _storage(sources[0]):
-                view = (pure, ref_args[1:], ref_kwargs, place)
-                self._keep(_Value(tensor, Ref(step, place), first.writes, first.writes[0], first, view))
-            else:
-                self._keep(_Value(tensor, Ref(step, place)))
+        step = self._add(self._step(pure, ref_args, ref_kwargs, results, constant, func, failure)).step
+        for place, value in enumerate(written, len(results) - len(written)):
+            self._write(value, Ref(step, place))
+        for place, tensor in enumerate(results[: len(results) - len(written)]):
+            if tensor is not None:
+                value = self._keep(tensor, Ref(step, place))
+                if first is not None and value.storage is first.storage and tensor.numel():
+                    value.parent, value.view = first, (pure, ref_args[1:], ref_kwargs, place)
         return result
 
-    def _decomposed(self, func: OpOverload, decomposition: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        outer, self._asked = self._asked, self._asked or _name(func)
-        try:
-            with self:
-                return decomposition(*args, **kwargs)
-        finally:
-            self._asked = outer
+    def _step(
+        self, op: Any, args: Any, kwargs: Any, results: Any, constant: bool, func: OpOverload, failure: str = ""
+    ) -> Step:
+        asked, backward = self._decomposing[0] if self._decomposing else func, _differentiated() is not None
+        name = f"{asked.namespace}.{asked.overloadpacket.__name__}"
+        return Step(op, args, kwargs, results, constant, self._origin(), name, backward, failure)
 
     def _add(self, step: Step) -> Ref:
         # A later write must not change a constant, nor a later in-place view its shape.
-        step.results = [
-            t if t is None else t.clone() if step.constant else t.new_empty(()).expand(t.shape) for t in step.results
-        ]
+        with torch._C._DisableTorchDispatch():
+            step.results = [
+                t if t is None else t.clone() if step.constant else torch.empty(t.shape, dtype=t.dtype, device="meta")
+                for t in step.results
+            ]
         self.steps.append(step)
         return Ref(len(self.steps) - 1)
 
-    def _keep(self, value: _Value) -> None:
-        self._values[id(value.tensor)] = self._by_memory[_memory(value.tensor)] = value
-
-    def _find(self, tensor: Tensor) -> _Value:
-        value = self._values.get(id(tensor))
-        if value is None:
-            # Autograd and nn.Parameter make aliases without dispatching.
-            if known := self._by_memory.get(_memory(tensor)) if tensor.numel() else None:
-                return known
-            ref = self._add(Step("constant", (), {}, [tensor], constant=True))
-            value = self._values[id(tensor)] = _Value(tensor, ref)
+    def _keep(self, tensor: Tensor, ref: Ref) -> _Value:
+        storage = self._storages.setdefault(tensor.untyped_storage(), _Storage())
+        value = _Value(ref, storage, storage.writes, tensor if self.steps[ref.step].constant else None)
+        self._values[tensor] = storage.values[_geometry(tensor)] = value
         return value
 
+    def _find(self, tensor: Tensor) -> _Value:
+        if (value := self._values.get(tensor)) is not None:
+            return value
+        if (storage := self._storages.get(tensor.untyped_storage())) and tensor.numel():
+            # Autograd and nn.Parameter make aliases without dispatching.
+            if known := storage.values.get(_geometry(tensor)):
+                return known
+            if not all(self.steps[other.ref.step].constant for other in storage.values.values()):
+                self.refuse("reads a tensor's memory directly, which a graph cannot do")
+        return self._keep(tensor, self._add(Step("constant", (), {}, [tensor], True, self._origin(), "a tensor")))
+
     def _refresh(self, value: _Value) -> Ref:
-        if value.parent is not None and value.seen != value.writes[0]:
+        if value.parent is not None and value.seen != value.storage.writes:
             op, args, kwargs, place = value.view
             parent = self._refresh(value.parent)
-            shapes = [*[None] * place, self._shape_of(value)]
-            step = self._add(Step(op, (parent, *args), kwargs, shapes, False, self._origin(), _name(op))).step
-            value.ref, value.seen = Ref(step, place), value.writes[0]
+            constant = self.steps[parent.step].constant and value.live is not None
+            results = [*[None] * place, value.live if constant else self._shape_of(value)]
+            step = self._add(self._step(op, [parent, *args], kwargs, results, constant, op)).step
+            value.ref, value.seen = Ref(step, place), value.storage.writes
         return value.ref
 
     def _shape_of(self, value: _Value) -> Tensor | None:
@@ -173,41 +241,52 @@ class Recorder(TorchDispatchMode):
 
     def _write(self, value: _Value, new: Ref) -> None:
         updates = [(value, new)]
-        while value.parent is not None:
-            args = (self._refresh(value.parent), new, *value.view)
-            constant = self.steps[args[0].step].constant and self.steps[new.step].constant
-            result = value.parent.tensor if constant else self._shape_of(value.parent)
-            new = self._add(Step(WRITE_THROUGH, args, {}, [result], constant, self._origin(), "an in-place write"))
-            value = value.parent
+        while (parent := value.parent) is not None:
+            args = [self._refresh(parent), new, *value.view]
+            constant = all(self.steps[ref.step].constant for ref in args[:2]) and parent.live is not None
+            result = parent.live if constant else self._shape_of(parent)
+            new = self._add(self._step(WRITE_THROUGH, args, {}, [result], constant, aten.copy_.default))
+            value = parent
             updates.append((value, new))
-        value.writes[0] += 1
+        value.storage.writes += 1
         for written, ref in updates:
-            written.ref, written.seen = ref, value.writes[0]
+            written.ref, written.seen = ref, value.storage.writes
 
     def _origin(self) -> str:
         """The user's line that ran this operation or, in the backward pass, the one that it differentiates."""
-        if (node := torch._C._current_autograd_node()) is not None:
-            return self._origins.get(node._sequence_nr(), "")
         line = user_line(sys._getframe())
+        if (node := _differentiated()) is not None:
+            line = self._origins.get(node._sequence_nr(), line)
         self._origins.setdefault(torch.autograd._get_sequence_nr() - 1, line)
         return line
 
 
-def _name(func: OpOverload) -> str:
-    return f"{func.namespace}.{func.overloadpacket.__name__}"
+_differentiated = torch._C._current_autograd_node
 
 
+@cache
 def _out_of_place(func: OpOverload) -> OpOverload:
-    if func in _OUT_OF_PLACE:
-        return _OUT_OF_PLACE[func]
     name = func.overloadpacket.__name__
-    packet = getattr(aten, name[:-1], None) if name.endswith("_") else None
-    return getattr(packet, func._overloadname, func)
+    packet = getattr(aten, name[:-1], None) if func._schema.is_mutable and name.endswith("_") else None
+    return _OUT_OF_PLACE.get(func) or getattr(packet, func._overloadname, func)
 
 
-def _storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
+def _written(func: OpOverload, args: Any, kwargs: Any) -> list[Tensor]:
+    """The arguments whose values an operator changes."""
+    if not func._schema.is_mutable or torch.Tag.inplace_view in func.tags:
+        return []
+    declared = func._schema.arguments
+    given = dict(zip((argument.name for argument in declared), args, strict=False)) | kwargs
+    return leaves(Tensor, [given.get(argument.name) for argument in declared if argument.is_write])
 
 
-def _memory(tensor: Tensor) -> object:
-    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+def _is_random(func: OpOverload) -> bool:
+    return torch.Tag.nondeterministic_seeded in func.tags
+
+
+def _reads_only_shapes(func: OpOverload) -> bool:
+    return func.namespace == "prim" or (func.namespace == "aten" and torch.Tag.data_dependent_output not in func.tags)
+
+
+def _geometry(tensor: Tensor) -> object:
+    return tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype

@@ -1,8 +1,7 @@
 """Tracing a function at two batch sizes. Whatever differs between the two recordings depends on the batch."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -11,10 +10,13 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from exporter.tracing.origins import user_line
-from exporter.tracing.recorder import Recorder, Ref, Step, data_dependent
+from exporter.tracing.recorder import READS_DATA, Recorder, Ref, Step, leaves
 
 Tensors = dict[str, Tensor]
+
+_READERS = ("tolist", "numpy", "__dlpack__", "__bool__", "__int__", "__float__", "__index__")
+"""Methods that can read a tensor's values without the dispatcher seeing it."""
+_FROM_LISTS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 
 
 class Recording(NamedTuple):
@@ -25,41 +27,65 @@ class Recording(NamedTuple):
 
 def record(function: Callable[[Tensors], Mapping[str, Tensor]], inputs: Tensors, batch: int) -> Recording:
     recorder = Recorder(inputs)
-    with _transparent_kernels(), _Guard(recorder), recorder:
+    with transparent_kernels(), _guarding_readers(recorder), _Guard(recorder), recorder:
         outputs = function(inputs)
+    if recorder.refusal:
+        raise recorder.refusal
     return Recording(batch, recorder.steps, {name: recorder.ref(tensor) for name, tensor in outputs.items()})
 
 
 @contextmanager
-def _transparent_kernels() -> Iterator[None]:
+def transparent_kernels() -> Iterator[None]:
     """Turn off fused kernels that hide their arithmetic, and argument checks that read data."""
-    distribution = torch.distributions.Distribution
-    validates, fuses = distribution._validate_args, torch._C._get_mkldnn_enabled()
-    distribution.set_default_validate_args(False)
-    torch._C._set_mkldnn_enabled(False)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        distribution.set_default_validate_args(validates)
-        torch._C._set_mkldnn_enabled(fuses)
+    distribution, attention = torch.distributions.Distribution, torch.backends.mha
+    with ExitStack() as stack:
+        for was, switch in (
+            (distribution._validate_args, distribution.set_default_validate_args),
+            (torch._C._get_mkldnn_enabled(), torch._C._set_mkldnn_enabled),
+            (attention.get_fastpath_enabled(), attention.set_fastpath_enabled),
+        ):
+            stack.callback(switch, was)
+            switch(False)
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        yield
+
+
+@contextmanager
+def _guarding_readers(recorder: Recorder) -> Iterator[None]:
+    """The methods are replaced on the class, because a function mode is off in a custom `backward`."""
+
+    def guarded(method: Callable[..., Any]) -> Callable[..., Any]:
+        def read(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if recorder.is_recording() and not recorder.is_constant(tensor):
+                recorder.refuse(READS_DATA)
+            return method(tensor, *args, **kwargs)
+
+        return read
+
+    with ExitStack() as stack:
+        for name in _READERS:
+            original = getattr(Tensor, name)
+            stack.callback(*((setattr, Tensor, name, original) if name in vars(Tensor) else (delattr, Tensor, name)))
+            setattr(Tensor, name, guarded(original))
+        yield
 
 
 class _Guard(TorchFunctionMode):
-    """Catches what never reaches the dispatcher."""
+    """Catches functions that read values on their way to the dispatcher."""
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (Tensor.tolist, Tensor.numpy, Tensor.__array__) and not self._recorder.is_constant(args[0]):
-            raise data_dependent(user_line(sys._getframe()))
-        return (_one_hot if func is functional.one_hot else func)(*args, **(kwargs or {}))
+        if func in _FROM_LISTS:
+            listed = leaves(Tensor, [argument for argument in args if isinstance(argument, list | tuple)])
+            if not all(map(self._recorder.is_constant, listed)):
+                self._recorder.refuse("copies tensors' values through a Python list: use torch.stack instead")
+        return (self._one_hot if func is functional.one_hot else func)(*args, **(kwargs or {}))
 
-
-def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    # PyTorch's own reads the values, to check their range.
-    if num_classes < 0:
-        raise data_dependent(user_line(sys._getframe()))
-    return (tensor.unsqueeze(-1) == torch.arange(num_classes)).long()
+    def _one_hot(self, tensor: Tensor, num_classes: int = -1) -> Tensor:
+        # PyTorch's own reads the values, to check their range.
+        if num_classes < 0:
+            num_classes = int(tensor.max()) + 1
+        return (tensor.unsqueeze(-1) == torch.arange(num_classes)).long()

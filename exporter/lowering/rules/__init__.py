@@ -1,5 +1,35 @@
 """The rules, one file per family. Importing a file registers its rules."""
 
-from exporter.lowering.rules import activations, arithmetic, convolution, logic, losses, movement, products, reductions
+from exporter.lowering.rules import (
+    activations,
+    arithmetic,
+    convolution,
+    indexing,
+    logic,
+    losses,
+    movement,
+    normalization,
+    ordering,
+    pooling,
+    products,
+    rearranging,
+    reductions,
+    special,
+)
 
-__all__ = ["activations", "arithmetic", "convolution", "logic", "losses", "movement", "products", "reductions"]
+__all__ = [
+    "activations",
+    "arithmetic",
+    "convolution",
+    "indexing",
+    "logic",
+    "losses",
+    "movement",
+    "normalization",
+    "ordering",
+    "pooling",
+    "products",
+    "rearranging",
+    "reductions",
+    "special",
+]

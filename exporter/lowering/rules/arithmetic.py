@@ -10,8 +10,8 @@ import torch
 
 from exporter.lowering import nodes
 from exporter.lowering.placed import Operand, Placed, apply, as_placed, elementwise
-from exporter.lowering.registry import lowering
-from exporter.lowering.rules.logic import not_equal
+from exporter.lowering.registry import Unsupported, lowering
+from exporter.lowering.rules.logic import equal, less, not_equal, where
 
 aten = torch.ops.aten
 
@@ -63,14 +63,39 @@ def div(x: Operand, y: Operand) -> Placed:
     return as_placed(x) / y
 
 
+@lowering(aten.div.Tensor_mode, aten.div.Scalar_mode)
+def rounded_div(x: Operand, y: Operand, rounding_mode: str | None = None) -> Placed:
+    if rounding_mode is None:
+        return div(x, y)
+    if not any(
+        term.dtype.is_floating_point if isinstance(term, Placed) else isinstance(term, float) for term in (x, y)
+    ):
+        # Unity's importers multiply by a reciprocal, so a whole quotient must not sit on the edge.
+        x = as_placed(x) + apply("Sign", y if rounding_mode == "floor" else x) * 0.5
+    return apply("Floor", div(x, y)) if rounding_mode == "floor" else trunc(div(x, y))
+
+
+lowering(aten.floor_divide)(lambda x, y: rounded_div(x, y, "floor"))
+lowering(aten.remainder)(lambda x, y: as_placed(x) - rounded_div(x, y, "floor") * y)
+lowering(aten.fmod)(lambda x, y: as_placed(x) - rounded_div(x, y, "trunc") * y)
+lowering(aten.rsqrt)(lambda x: apply("Reciprocal", apply("Sqrt", x)))
+lowering(aten.fmax)(lambda x, y: where(less(x, y) + not_equal(x, x), y, x))
+lowering(aten.fmin)(lambda x, y: where(less(y, x) + not_equal(x, x), y, x))
+lowering(aten.isnan)(lambda x: not_equal(x, x))
+lowering(aten.isinf)(lambda x: equal(apply("Abs", x), math.inf))
+
+
 @lowering(aten.pow)
 def power(x: Operand, exponent: Operand) -> Placed:
     base = as_placed(x)
     cheaper: dict[object, Callable[[], Placed]] = {
+        0: lambda: as_placed(1).expand(base.shape),
         1: lambda: base,
         2: lambda: base * base,
         3: lambda: base * base * base,
         0.5: lambda: apply("Sqrt", base),
+        -0.5: lambda: apply("Reciprocal", apply("Sqrt", base)),
+        -2: lambda: apply("Reciprocal", base * base),
         -1: lambda: apply("Reciprocal", base),
     }
     return cheaper[exponent]() if exponent in cheaper else apply("Pow", base, exponent)
@@ -78,7 +103,8 @@ def power(x: Operand, exponent: Operand) -> Placed:
 
 @lowering(aten.clamp)
 def clamp(x: Placed, low: Operand | None = None, high: Operand | None = None) -> Placed:
-    if isinstance(low, int | float) and isinstance(high, int | float) and -math.inf < low <= high < math.inf:
+    # A bound that holds the batch size is a huge integer here, and must become a value computed at run time.
+    if isinstance(low, int | float) and isinstance(high, int | float) and -(2**59) < low <= high < 2**59:
         bounds = [nodes.node("constant", shape=(), value=np.array(bound, np.float32)) for bound in (low, high)]
         return elementwise(lambda matrix: nodes.node("Clip", matrix, *bounds, shape=matrix.shape), x)
     raised = x if low is None else apply("Max", x, low)
@@ -115,3 +141,14 @@ def full(shape: list[int], value: Operand, **_: Any) -> Placed:
 @lowering(aten.scalar_tensor)
 def scalar_tensor(value: Operand, **_: Any) -> Placed:
     return as_placed(value)
+
+
+@lowering(aten.new_full)
+def new_full(like: Placed, shape: list[int], value: Operand, **_: Any) -> Placed:
+    return full(shape, value)
+
+
+@lowering(aten.arange, aten.eye, aten.linspace)
+def counting(*_: Any, **__: Any) -> Placed:
+    """Only those that depend on the batch size get here. All others are constants."""
+    raise Unsupported("with a size from the batch, other than as an index of its rows")

@@ -1,50 +1,93 @@
-"""Convolution as a gather of patches and a matrix product, the only form that Barracuda runs with weights from the
-state.
+"""Convolution as a gather of patches and a matrix product.
+
+It is the only form that Barracuda runs with weights from the state.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from exporter.lowering.nodes import Index
-from exporter.lowering.placed import MIXES_ROWS, Placed
+from exporter.lowering.nodes import Index, static
+from exporter.lowering.placed import MIXES_ROWS, Placed, fixed
 from exporter.lowering.registry import Unsupported, lowering
-from exporter.lowering.structure import NOWHERE, gather_or_fill, matmul, reduce, scatter_add
+from exporter.lowering.rules.products import bmm
+from exporter.lowering.structure import NOWHERE, gather_or_fill, reduce, scatter_add
 
 aten = torch.ops.aten
 
 Sizes = Sequence[int]
 
 
-def windows(shape: Sizes, kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Index:
-    """For a table [n, C, *sides], the flat position of every element of every window: [n, C, *kernel, *windows]."""
-    rank = len(kernel)
-    stride, padding, dilation = (np.broadcast_to(values, rank).tolist() for values in (stride, padding, dilation))
-    positions = np.arange(np.prod(shape)).reshape(shape)
-    padded = np.pad(positions, [(0, 0), (0, 0), *((side, side) for side in padding)], constant_values=NOWHERE)
-    reach = [step * (size - 1) + 1 for size, step in zip(kernel, dilation, strict=True)]
-    every: Any = np.lib.stride_tricks.sliding_window_view(padded, reach, axis=tuple(range(2, 2 + rank)))
-    picked = every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
-    return np.moveaxis(picked, range(2 + rank, 2 + 2 * rank), range(2, 2 + rank))
+def sliding(kernel: Sizes, counts: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> list[Index]:
+    """For each side of an image, the coordinates [taps, windows] that its windows cover. Some may lie outside."""
+    sides = zip(
+        *(np.broadcast_to(sizes, len(counts)) for sizes in (kernel, counts, stride, padding, dilation)), strict=True
+    )
+    return [np.arange(size)[:, None] * gap + np.arange(count) * step - pad for size, count, step, pad, gap in sides]
 
 
-def _channels_first(x: Placed, channels: int) -> Placed:
-    """[n, channels, ...] as the matrix [channels, n * places]."""
-    return x.reshape([x.shape[0], channels, -1]).permute((1, 0, 2)).reshape([channels, -1])
+def windows(shape: Sizes, taps: Sequence[Index]) -> Index:
+    """For a table [*lead, *sides], the flat position of every element of every window: [*lead, *taps, *windows]."""
+    rank = len(taps)
+    lead, sides = shape[:-rank], shape[-rank:]
+    places, inside = np.zeros((), np.intp), np.ones((), bool)
+    for axis, (side, coordinates) in enumerate(zip(sides, taps, strict=True)):
+        spread = np.expand_dims(coordinates, [other for other in range(2 * rank) if other % rank != axis])
+        places, inside = places * side + spread, inside & (spread >= 0) & (spread < side)
+    starts = np.arange(math.prod(lead)).reshape(*lead, *[1] * 2 * rank) * math.prod(sides)
+    return np.where(inside, starts + places, NOWHERE)
 
 
-def _rows_first(matrix: Placed, rows: int, shape: Sizes) -> Placed:
-    return matrix.reshape([matrix.shape[0], rows, -1]).permute((1, 0, 2)).reshape([rows, *shape])
+@dataclass(frozen=True)
+class _Convolution:
+    """The three products that relate an image, filters and features. Transposing swaps the image and the features."""
+
+    image: Sizes
+    filters: Sizes
+    features: Sizes
+    positions: Index
+    groups: int
+
+    @classmethod
+    def between(
+        cls, image: Sizes, weight: Placed, features: Sizes, geometry: Sequence[Sizes], groups: int
+    ) -> "_Convolution":
+        # A second derivative has the batch in place of the channels, but nothing has it along a side.
+        if any(size != static(size) for size in (*image[2:], *weight.shape[2:])):
+            raise Unsupported(MIXES_ROWS)
+        taps = sliding(weight.shape[2:], features[2:], *geometry)
+        return cls(image, weight.shape, features, windows(list(map(static, image)), taps), groups)
+
+    def forward(self, image: Placed, weight: Placed) -> Placed:
+        return _rows_first(bmm(self._grouped(weight), self._patches(image)), self.features)
+
+    def backward(self, features: Placed, weight: Placed) -> Placed:
+        patches = bmm(self._grouped(weight).permute((0, 2, 1)), self._by_channel(features, self.features[1]))
+        patches = _rows_first(patches, [*self.image[:2], *self.positions.shape[2:]])
+        return scatter_add(patches, self.positions, list(map(static, self.image)), patches.axis)
+
+    def correlate(self, image: Placed, features: Placed) -> Placed:
+        grads = self._by_channel(features, self.features[1])
+        return bmm(grads, self._patches(image).permute((0, 2, 1))).reshape(self.filters)
+
+    def _grouped(self, weight: Placed) -> Placed:
+        return weight.reshape([self.groups, self.filters[0] // self.groups, -1])
+
+    def _patches(self, image: Placed) -> Placed:
+        return self._by_channel(gather_or_fill(image, self.positions), self.image[1] * math.prod(self.filters[2:]))
+
+    def _by_channel(self, x: Placed, channels: int) -> Placed:
+        """[n, channels, ...] as [groups, channels / groups, n * places]."""
+        return (
+            x.reshape([x.shape[0], channels, -1]).permute((1, 0, 2)).reshape([self.groups, channels // self.groups, -1])
+        )
 
 
-def _check(x: Placed, weight: Placed, transposed: bool, groups: int) -> None:
-    if transposed or groups != 1:
-        raise Unsupported("when transposed or in groups")
-    # A second derivative convolves with the batch in place of the channels.
-    if (x.axis or 0) > 1 or (weight.axis or 0) > 1:
-        raise Unsupported(MIXES_ROWS)
+def _rows_first(grouped: Placed, shape: Sizes) -> Placed:
+    return grouped.reshape([math.prod(grouped.shape[:2]), shape[0], -1]).permute((1, 0, 2)).reshape(shape)
 
 
 @lowering(aten.convolution.default)
@@ -56,16 +99,18 @@ def convolution(
     padding: Sizes,
     dilation: Sizes,
     transposed: bool,
-    _: Sizes,
+    output_padding: Sizes,
     groups: int,
 ) -> Placed:
-    _check(x, weight, transposed, groups)
-    filters = weight.reshape([weight.shape[0], -1])
-    positions = windows(x.index.shape, weight.shape[2:], stride, padding, dilation)
-    result = matmul(filters, _channels_first(gather_or_fill(x, positions), filters.shape[1]))
-    if bias is not None:
-        result = result + bias.reshape([-1, 1])
-    return _rows_first(result, x.shape[0], [weight.shape[0], *positions.shape[weight.ndim :]])
+    sides, geometry = np.array([static(size) for size in x.shape[2:]]), (stride, padding, dilation)
+    reach = np.multiply(dilation, np.subtract(weight.index.shape[2:], 1)) + 1 - np.multiply(padding, 2)
+    if transposed:
+        shape = [x.shape[0], weight.shape[1] * groups, *((sides - 1) * stride + reach + output_padding).tolist()]
+        result = _Convolution.between(shape, weight, x.shape, geometry, groups).backward(x, weight)
+    else:
+        shape = [x.shape[0], weight.shape[0], *((sides - reach) // stride + 1).tolist()]
+        result = _Convolution.between(x.shape, weight, shape, geometry, groups).forward(x, weight)
+    return result + (fixed(0) if bias is None else bias.reshape([-1, *[1] * len(sides)]))
 
 
 @lowering(aten.convolution_backward.default)
@@ -81,14 +126,11 @@ def convolution_backward(
     output_padding: Sizes,
     groups: int,
     wanted: Sequence[bool],
-) -> tuple[Placed | None, Placed, Placed]:
-    _check(x, weight, transposed, groups)
-    filters = weight.reshape([weight.shape[0], -1])
-    positions = windows(x.index.shape, weight.shape[2:], stride, padding, dilation)
-    grads = _channels_first(grad, weight.shape[0])
-    patches = _channels_first(gather_or_fill(x, positions), filters.shape[1])
-    for_x = None
-    if wanted[0]:
-        for_patches = _rows_first(matmul(filters.permute((1, 0)), grads), x.shape[0], positions.shape[1:])
-        for_x = scatter_add(for_patches, positions, x.index.shape)
-    return for_x, matmul(grads, patches.permute((1, 0))).reshape(weight.shape), reduce("ReduceSum", grads, 1)
+) -> tuple[Placed | None, Placed | None, Placed | None]:
+    image, features = (grad, x) if transposed else (x, grad)
+    products = _Convolution.between(image.shape, weight, features.shape, (stride, padding, dilation), groups)
+    return (
+        (products.forward if transposed else products.backward)(grad, weight) if wanted[0] else None,
+        products.correlate(image, features) if wanted[1] else None,
+        reduce("ReduceSum", grad, [0, *range(2, grad.ndim)]) if wanted[2] else None,
+    )

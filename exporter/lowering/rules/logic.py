@@ -1,5 +1,7 @@
 """Comparisons, boolean operators and selection. Booleans are the floats 0 and 1."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -26,14 +28,16 @@ def equal(x: Operand, y: Operand) -> Placed:
     return elementwise(lambda a, b: nodes.compare("Equal", a, b), x, y)
 
 
-@lowering(aten.ge)
-def at_least(x: Operand, y: Operand) -> Placed:
-    return 1 - less(x, y)
+def _or_equal(op: str, x: Operand, y: Operand) -> Placed:
+    """Not the opposite comparison's negation, which would be true for NaN."""
+    if isinstance(y, int | float) and 1e-30 < abs(y) < 1e15:
+        beyond = np.nextafter(np.float32(y), np.float32(-np.inf if op == "Greater" else np.inf))
+        return elementwise(lambda a, b: nodes.compare(op, a, b), x, float(beyond))
+    return elementwise(lambda a, b: nodes.compare("Or", nodes.node(op, a, b), nodes.node("Equal", a, b)), x, y)
 
 
-@lowering(aten.le)
-def at_most(x: Operand, y: Operand) -> Placed:
-    return 1 - greater(x, y)
+lowering(aten.ge)(partial(_or_equal, "Greater"))
+lowering(aten.le)(partial(_or_equal, "Less"))
 
 
 @lowering(aten.ne)
@@ -71,6 +75,7 @@ def logical_xor(x: Placed, y: Placed) -> Placed:
     return not_equal(truth(x), truth(y))
 
 
+lowering(aten.masked_fill)(lambda x, mask, value: where(mask, value, x))
 lowering(aten.bitwise_not)(lambda x: logical_not(*_booleans(x)))
 lowering(aten.bitwise_and)(lambda x, y: logical_and(*_booleans(x, y)))
 lowering(aten.bitwise_or)(lambda x, y: logical_or(*_booleans(x, y)))

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch._ops import OpOverload
 
+from exporter.lowering import nodes
 from exporter.lowering.nodes import BATCH, is_dynamic
-from exporter.lowering.placed import MIXES_ROWS, Placed, common_batch
+from exporter.lowering.placed import MIXES_ROWS, Placed, batched_matrix, common_batch, whole
 from exporter.lowering.registry import Unsupported, find_lowering, lowering
 from exporter.lowering.structure import concatenate, pooled
 
@@ -20,6 +21,9 @@ aten = torch.ops.aten
 @lowering(aten.alias, aten.detach, aten.clone, aten.lift_fresh, aten.lift_fresh_copy)
 def alias(x: Placed, **_: Any) -> Placed:
     return x
+
+
+lowering(aten.set_.source_Tensor, aten.set.source_Tensor)(lambda x, new: new)
 
 
 @lowering(aten.view.default, aten._unsafe_view)
@@ -64,6 +68,13 @@ def squeeze(x: Placed, dims: Sequence[int] | int | None = None) -> Placed:
 
 @lowering(aten.select.int)
 def select(x: Placed, dim: int, position: int) -> Placed:
+    if dim % x.ndim == x.axis and position == 0:
+        # Every batch has a first row, and it is the only one that it is sure to have.
+        table = x.index.take(0, dim)
+        if not x.varies:
+            return Placed(x.source, table)
+        row = nodes.cut(batched_matrix(x, table.reshape(1, -1), first=True), 0, 1, axis=0)
+        return whole(row).reshape(table.shape)
     return x.take(position, dim)
 
 
@@ -117,6 +128,8 @@ def write_through(
         raise Unsupported(f"through {op}")
     if not new.index.size:
         return x
+    if op is aten.select.int and args[0] % x.ndim == x.axis:
+        raise Unsupported(MIXES_ROWS)
     # The view is applied to a table of positions, to learn which elements it covers.
     covered = rule(replace(x, index=np.arange(x.index.size).reshape(x.index.shape)), *args, **kwargs)
     covered = covered[place] if isinstance(covered, list) else covered
@@ -150,3 +163,8 @@ def slice_scatter(x: Placed, new: Placed, *args: Any) -> Placed:
 @lowering(aten.select_scatter)
 def select_scatter(x: Placed, new: Placed, dim: int, position: int) -> Placed:
     return write_through(x, new, aten.select.int, (dim, position), {}, 0)
+
+
+@lowering(aten.diagonal_scatter)
+def diagonal_scatter(x: Placed, new: Placed, *args: int) -> Placed:
+    return write_through(x, new, aten.diagonal.default, args, {}, 0)

@@ -9,6 +9,7 @@ from exporter.lowering import nodes
 from exporter.lowering.nodes import Node
 from exporter.lowering.placed import Placed
 from exporter.lowering.registry import lowering
+from exporter.lowering.rules.logic import truth
 from exporter.lowering.structure import along, reduce
 
 aten = torch.ops.aten
@@ -36,6 +37,11 @@ def amin(x: Placed, dim: Dims = None, keepdim: bool = False) -> Placed:
     return reduce("ReduceMin", x, dim, keepdim)
 
 
+@lowering(aten.any)
+def any_(x: Placed, dim: Dims = None, keepdim: bool = False) -> Placed:
+    return truth(x) if dim == [] else amax(truth(x), dim, keepdim)
+
+
 @lowering(aten.argmax)
 def argmax(x: Placed, dim: int | None = None, keepdim: bool = False) -> Placed:
     def first_maximum(matrix: Node, axis: int) -> Node:
@@ -53,10 +59,11 @@ def argmin(x: Placed, dim: int | None = None, keepdim: bool = False) -> Placed:
 
 
 @lowering(aten.max.dim)
-def max_along(x: Placed, dim: int, keepdim: bool = False) -> tuple[Placed, Placed]:
-    return amax(x, dim, keepdim), argmax(x, dim, keepdim)
+def max_along(x: Placed, dim: int, keepdim: bool = False) -> tuple[Placed, Placed | None]:
+    """Along the batch, the places would be the numbers of rows, which a graph cannot compute."""
+    return amax(x, dim, keepdim), None if x.ndim and dim % x.ndim == x.axis else argmax(x, dim, keepdim)
 
 
 @lowering(aten.min.dim)
-def min_along(x: Placed, dim: int, keepdim: bool = False) -> tuple[Placed, Placed]:
-    return amin(x, dim, keepdim), argmin(x, dim, keepdim)
+def min_along(x: Placed, dim: int, keepdim: bool = False) -> tuple[Placed, Placed | None]:
+    return amin(x, dim, keepdim), max_along(-x, dim, keepdim)[1]
