@@ -20,6 +20,7 @@ namespace Gradpack.Tools
         {
             ["kernels"] = new KernelsCommand(),
             ["run"] = new RunCommand(),
+            ["simulate"] = new SimulateCommand(),
             ["time"] = new TimeCommand(),
         };
 
@@ -38,7 +39,7 @@ namespace Gradpack.Tools
                 command.Execute(new Options(arguments[1..], command.Usage));
                 return 0;
             }
-            catch (Exception error) when (error is GraphException or UsageException or IOException or UnauthorizedAccessException)
+            catch (Exception error) when (error is GraphException or UsageException or InvalidDataException or IOException or UnauthorizedAccessException)
             {
                 Console.Error.WriteLine(error.Message);
                 return BadInput;

@@ -22,6 +22,7 @@ WRITERS: dict[str, Writer] = {
     ".csv": _format("delimited"),
     ".jsonl": _format("jsonl"),
     ".parquet": _format("parquet"),
+    ".rows": _format("rows"),
 }
 
 

@@ -11,7 +11,7 @@ from simulator.errors import InputError
 from simulator.transitions import WRITERS, Transitions, read_transitions, write_transitions
 from tests.transitions.support import contents, episodes, whole, without
 
-each_format = pytest.mark.parametrize("suffix", [".npz", ".csv", ".jsonl", ".parquet"])
+each_format = pytest.mark.parametrize("suffix", [".npz", ".csv", ".jsonl", ".parquet", ".rows"])
 
 
 @st.composite

@@ -1,0 +1,4 @@
+using System.Runtime.CompilerServices;
+
+[assembly: InternalsVisibleTo("Gradpack.Tools")]
+[assembly: InternalsVisibleTo("Gradpack.Checks")]

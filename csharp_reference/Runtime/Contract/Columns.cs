@@ -1,0 +1,87 @@
+using System;
+using System.Collections.Generic;
+using System.IO;
+using System.Linq;
+
+namespace Gradpack.Contract
+{
+    /// <summary>Numbers the columns that a row can have: those of a step, then those that a rollout computes.</summary>
+    internal sealed class Columns
+    {
+        public const int Action = 0, Reward = 1, Done = 2, Masks = 3, NextMasks = 4, Valid = 5;
+        public const string Rewards = "rewards", Values = "values", NextValues = "next_values", Returns = "returns", Advantages = "advantages";
+
+        private const int FirstObservation = 6;
+
+        private readonly List<(string Name, int Width)> all = new List<(string, int)>();
+        private readonly Dictionary<string, int> numbers = new Dictionary<string, int>();
+        private readonly Spaces spaces;
+
+        public Columns(Manifest manifest)
+        {
+            spaces = manifest.Spaces;
+            Add("action", spaces.ActionWidth);
+            Add("reward", 1);
+            Add("done", 1);
+            Add("action_masks", spaces.Choices);
+            Add("next_action_masks", spaces.Choices);
+            Add("valid", 1);
+            for (int sensor = 0; sensor < spaces.Sensors.Count; sensor++)
+            {
+                Add($"obs_{sensor}", spaces.SensorSizes[sensor]);
+                Add($"next_obs_{sensor}", spaces.SensorSizes[sensor]);
+            }
+            Array.ForEach(manifest.Memories, memory => Add(memory.Input.Name, memory.Input.Width));
+            OfStep = Count;
+
+            var rollout = manifest.Loop as RolloutSpec;
+            if (rollout != null)
+            {
+                Array.ForEach(new[] { Rewards, Values, NextValues, Returns }, name => Add(name, rollout.Streams.Length));
+                Add(Advantages, 1);
+            }
+            foreach (Input input in manifest.Inputs.Values.Where(input => input.Source == Source.Rows))
+            {
+                int rows = input.Extent == Extent.Sequence ? manifest.SequenceLength : 1;
+                if (Find(input.Column) < 0 && rollout != null && rollout.Prepare.Any(use => !use.IsUpdate && use.Gives(input.Column)))
+                {
+                    Add(input.Column, input.Width / rows);
+                }
+                int column = Find(input.Column);
+                bool fromStep = input.Expert || manifest.Act.Inputs.Contains(input);
+                if (column < 0 || (long)Width(column) * rows != input.Width || (fromStep && column >= OfStep))
+                {
+                    throw new InvalidDataException($"no column fits the input '{input.Name}'");
+                }
+            }
+        }
+
+        public int Count => all.Count;
+
+        /// <summary>How many columns a step has.</summary>
+        public int OfStep { get; }
+
+        public static int Observation(int sensor) => FirstObservation + 2 * sensor;
+
+        public static int NextObservation(int sensor) => Observation(sensor) + 1;
+
+        public int Memory(int memory) => Observation(spaces.Sensors.Count) + memory;
+
+        /// <summary>The sensor whose observation or next observation a column is, or -1.</summary>
+        public int Sensor(int column) => column >= FirstObservation && column < Memory(0) ? (column - FirstObservation) / 2 : -1;
+
+        /// <summary>A column's number, or -1.</summary>
+        public int Find(string name) => numbers.TryGetValue(name, out int column) ? column : -1;
+
+        public string Name(int column) => all[column].Name;
+
+        public int Width(int column) => all[column].Width;
+
+        /// <summary>The columns that some uses take from the agent's rows, or from the expert's.</summary>
+        public IEnumerable<int> ReadBy(IEnumerable<Use> uses, bool expert) =>
+            uses.SelectMany(use => use.Inputs).Where(input => input.Reads(expert)).Select(input => Find(input.Column)).Distinct();
+
+        private void Add(string name, int width) =>
+            all.Add(numbers.TryAdd(name, Count) ? (name, width) : throw new InvalidDataException($"two columns are called '{name}'"));
+    }
+}

@@ -1,0 +1,86 @@
+using System;
+using Gradpack.Contract;
+using Gradpack.Rows;
+
+namespace Gradpack.Feeding
+{
+    /// <summary>Fills one input.</summary>
+    internal interface IGenerator
+    {
+        void Generate(Port tensor, Batch batch);
+    }
+
+    /// <summary>One column of each picked row and, in a sequence, of those that follow it, with zeros past the trajectory's end.</summary>
+    internal sealed class RowsGenerator : IGenerator
+    {
+        private readonly int column, width, length;
+        private readonly bool expert;
+
+        public RowsGenerator(Input input, Manifest manifest)
+        {
+            column = manifest.Columns.Find(input.Column);
+            width = manifest.Columns.Width(column);
+            length = input.Extent == Extent.Sequence ? manifest.SequenceLength : 1;
+            expert = input.Expert;
+        }
+
+        public void Generate(Port tensor, Batch batch)
+        {
+            Selection selection = expert ? batch.Expert : batch.Agent;
+            IRows source = selection.Source!;
+            float[] data = tensor.Data;
+            int offset = 0;
+            foreach (int first in selection.Picks)
+            {
+                for (int step = 0, row = first; step < length; step++, offset += width)
+                {
+                    var target = new Span<float>(data, offset, width);
+                    if (step > 0 && row != Row.None)
+                    {
+                        row = source.Following(row);
+                    }
+                    if (row == Row.None || column == Columns.Valid)
+                    {
+                        target.Fill(row == Row.None ? 0 : 1);
+                    }
+                    else
+                    {
+                        source.Read(column, row, target);
+                    }
+                }
+            }
+        }
+    }
+
+    internal sealed class SettingGenerator : IGenerator
+    {
+        public void Generate(Port tensor, Batch batch) => tensor.Data[0] = (float)batch.Settings[tensor.Name].At(batch.Clock);
+    }
+
+    internal sealed class BatchSizeGenerator : IGenerator
+    {
+        public void Generate(Port tensor, Batch batch) => tensor.Data[0] = batch.Size;
+    }
+
+    /// <summary>One row, lent and not copied.</summary>
+    internal sealed class StateGenerator : IGenerator
+    {
+        public void Generate(Port tensor, Batch batch) => tensor.Data = batch.State;
+    }
+
+    internal sealed class NoiseGenerator : IGenerator
+    {
+        private readonly bool normal;
+
+        public NoiseGenerator(bool normal) => this.normal = normal;
+
+        public void Generate(Port tensor, Batch batch)
+        {
+            float[] data = tensor.Data;
+            for (int i = 0; i < data.Length; i++)
+            {
+                data[i] = normal ? batch.Draws.Normal() : batch.Draws.Uniform();
+            }
+        }
+    }
+}

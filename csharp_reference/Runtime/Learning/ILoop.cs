@@ -1,0 +1,26 @@
+using Gradpack.Rows;
+
+namespace Gradpack.Learning
+{
+    /// <summary>A way of turning observed steps into calls of the graph.</summary>
+    internal interface ILoop
+    {
+        bool HasWork { get; }
+
+        /// <summary>Observed steps that could not be learned from.</summary>
+        long DroppedSteps { get; }
+
+        /// <summary>Takes an agent's step. Returns its serial number, or <see cref="Row.None"/> if it was not kept.</summary>
+        /// <param name="previous">What this returned for the step before it in the episode.</param>
+        /// <param name="onPolicy">Whether the action was sampled from the current state.</param>
+        long Add(IRows step, long previous, bool onPolicy);
+
+        void CountExpertStep();
+
+        /// <summary>Makes the next call, of which there must be one.</summary>
+        void Work();
+
+        /// <summary>Forgets what depended on the state, which has been replaced.</summary>
+        void Restart();
+    }
+}

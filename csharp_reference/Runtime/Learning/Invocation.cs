@@ -1,0 +1,101 @@
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using Gradpack.Contract;
+using Gradpack.Feeding;
+
+namespace Gradpack.Learning
+{
+    /// <summary>One use of the graph, planned at one size.</summary>
+    internal sealed class Invocation : IDisposable
+    {
+        private readonly IPlan plan;
+        private readonly string[] roles;
+
+        /// <param name="traced">Whether to have every input and result, as a trace needs, and not just those that matter.</param>
+        public Invocation(IEngine engine, Manifest manifest, Use use, Batch batch, bool traced)
+        {
+            (Use, Batch, Traced) = (use, batch, traced);
+            roles = use.Roles.Where(role => traced || Width(manifest, role) > 0 || role == Names.Loss).ToArray();
+            int Rows(string name) => manifest.Inputs[name].IsBatched ? batch.Size : 1;
+            plan = engine.Prepare(Array.ConvertAll(roles, role => use.Outputs[Array.IndexOf(use.Roles, role)]), Rows);
+
+            Dictionary<string, Port> ports = plan.Inputs.ToDictionary(port => port.Name);
+            Read = use.Inputs.Where(input => ports.ContainsKey(input.Name)).ToArray();
+            // Noise that nothing reads is still drawn, because it moves the draws that follow.
+            Feeds = use.Inputs
+                .Where(input => traced || input.Source != Source.Rows || Read.Contains(input))
+                .Select(input => ports.GetValueOrDefault(input.Name) ?? new Port(input.Name, input.Shape.Prepend(Rows(input.Name)).ToArray()))
+                .ToArray();
+            Results = plan.Outputs.ToArray();
+            (NextState, Loss) = (Result(Names.State), Result(Names.Loss));
+
+            // An engine that cannot cut a graph lists every input. Any other lists only what the use reads.
+            bool lacksInput = Read.Length < ports.Count && ports.Count < engine.Inputs.Count;
+            bool WrongFeed(Port port) => port.Length != (long)Rows(port.Name) * manifest.Inputs[port.Name].Width;
+            bool WrongResult(string role) => Result(role)!.Length == 0
+                || (Width(manifest, role) > 0 && Result(role)!.Length != (long)Width(manifest, role) * (role == Names.State ? 1 : batch.Size));
+            if (lacksInput || Feeds.Any(WrongFeed) || roles.Any(WrongResult))
+            {
+                plan.Dispose();
+                throw new GraphException($"the graph is damaged: its use '{use.Name}' is not as its manifest says");
+            }
+        }
+
+        public Use Use { get; }
+
+        public Batch Batch { get; }
+
+        public bool Traced { get; }
+
+        /// <summary>The inputs that the results depend on.</summary>
+        public Input[] Read { get; }
+
+        /// <summary>In the manifest's order, as are the results.</summary>
+        public Port[] Feeds { get; }
+
+        public Port[] Results { get; }
+
+        public Port? NextState { get; }
+
+        public Port? Loss { get; }
+
+        public Port? Feed(string name)
+        {
+            foreach (Port port in Feeds)
+            {
+                if (port.Name == name)
+                {
+                    return port;
+                }
+            }
+            return null;
+        }
+
+        public Port? Result(string role) => Array.IndexOf(roles, role) is int place and >= 0 ? Results[place] : null;
+
+        public void Run() => plan.Run();
+
+        public void Dispose() => plan.Dispose();
+
+        /// <summary>The width of a result that the host reads, or else 0.</summary>
+        private int Width(Manifest manifest, string role)
+        {
+            if (Use.IsUpdate)
+            {
+                return role == Names.State ? manifest.State.Size : 0;
+            }
+            if (Use != manifest.Act)
+            {
+                int column = manifest.Columns.Find(role);
+                return column >= manifest.Columns.OfStep ? manifest.Columns.Width(column) : 0;
+            }
+            return role switch
+            {
+                Names.Greedy => manifest.Spaces.Continuous + manifest.Spaces.Choices,
+                Names.Sample => manifest.Spaces.ActionWidth,
+                _ => manifest.Memories.Where(memory => memory.Role == role).Select(memory => memory.Input.Width).FirstOrDefault(),
+            };
+        }
+    }
+}

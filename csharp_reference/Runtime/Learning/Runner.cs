@@ -1,0 +1,183 @@
+using System;
+using System.Collections.Generic;
+using System.IO;
+using System.Linq;
+using System.Runtime.InteropServices;
+using Gradpack.Contract;
+using Gradpack.Feeding;
+using Gradpack.Rows;
+
+namespace Gradpack.Learning
+{
+    /// <summary>Holds the state, feeds each use as the manifest says, runs it, and keeps the new state if that is finite.</summary>
+    internal sealed class Runner : IDisposable
+    {
+        private readonly IEngine engine;
+        private readonly TensorGenerator generator;
+        private readonly Dictionary<long, Invocation> invocations = new Dictionary<long, Invocation>();
+        private readonly long[] calls;
+
+        // An update writes here, and the two arrays then swap.
+        private float[] spare;
+
+        public Runner(IEngine engine, Manifest manifest, IRows expert, long seed, int batchSize)
+        {
+            this.engine = engine;
+            (Manifest, Expert, Seed, BatchSize) = (manifest, expert, seed, batchSize);
+            generator = new TensorGenerator(manifest);
+            Settings = manifest.Settings.ToDictionary(setting => setting.Key, setting => setting.Value);
+            calls = new long[manifest.Uses.Length];
+            spare = engine.ReadConstant(Names.InitialState);
+            State = new float[spare.Length];
+            try
+            {
+                AdoptSpare("its initial state");
+            }
+            catch (InvalidDataException error)
+            {
+                throw new GraphException($"the graph is damaged: {error.Message}", error);
+            }
+        }
+
+        public Manifest Manifest { get; }
+
+        public IRows Expert { get; }
+
+        public long Seed { get; }
+
+        public int BatchSize { get; }
+
+        public Dictionary<string, Setting> Settings { get; }
+
+        public float[] State { get; private set; }
+
+        /// <summary>Goes up whenever the state is meant to change.</summary>
+        public long Revision { get; private set; }
+
+        /// <summary>Main updates kept.</summary>
+        public long Updates { get; private set; }
+
+        /// <summary>Updates of any use that were not finite.</summary>
+        public long Rejected { get; private set; }
+
+        public float Loss { get; private set; } = float.NaN;
+
+        public TraceWriter? Trace { get; set; }
+
+        /// <summary>Environment steps that the state has learned from.</summary>
+        public long Clock => Manifest.Loop is RolloutSpec rollout
+            ? Manifest.State.Count(State, rollout.Clock)
+            : NextCall(Manifest.Update) * ((ReplaySpec)Manifest.Loop).UpdateEvery;
+
+        /// <summary>A use's next call number. An update's goes on from the state's count.</summary>
+        public long NextCall(Use use) => calls[use.Number];
+
+        public double Setting(string name) => Settings[name].At(Clock);
+
+        /// <summary>The first dimension of a use's batch: rows, or whole sequences.</summary>
+        public int Units(Use use, int batchSize) => use.TakesSequences ? Math.Max(1, batchSize / Manifest.SequenceLength) : batchSize;
+
+        public void Load(Stream stream, string name)
+        {
+            Span<byte> bytes = MemoryMarshal.AsBytes(spare.AsSpan());
+            long length = stream.Length - stream.Position;
+            if (length != bytes.Length)
+            {
+                throw new InvalidDataException($"{name} is not a state of this graph: it has {length} bytes, not {bytes.Length}");
+            }
+            Files.Fill(stream, bytes);
+            AdoptSpare(name);
+            Revision++;
+        }
+
+        public Invocation Plan(Use use, int size, bool traced = false)
+        {
+            long key = ((long)use.Number << 33) | ((long)size << 1) | (traced ? 1L : 0L);
+            if (!invocations.TryGetValue(key, out Invocation? invocation))
+            {
+                invocations[key] = invocation = new Invocation(engine, Manifest, use, new Batch(size, Settings), traced);
+            }
+            return invocation;
+        }
+
+        /// <summary>Fills the inputs of a use's next call. With no <paramref name="rows"/>, they are drawn from the pool.</summary>
+        public Invocation Feed(Use use, int size, IRows pool, ReadOnlySpan<int> rows, bool training = true)
+        {
+            Invocation invocation = Plan(use, size, Trace != null && Trace.Wants(use));
+            Batch batch = invocation.Batch;
+            (batch.Draws, batch.Clock, batch.State) = (new Draws(Seed, use.Number, NextCall(use)), Clock, State);
+            // The order of draws is part of the contract: the agent's rows, the expert's, then noise in input order.
+            if (!rows.IsEmpty)
+            {
+                batch.Agent.Take(pool, rows);
+            }
+            else if (use.ReadsAgent)
+            {
+                batch.Agent.Draw(pool, ref batch.Draws);
+            }
+            if (use == Manifest.Act)
+            {
+                batch.Expert.Take(pool, rows);
+            }
+            else if (use.ReadsExpert)
+            {
+                batch.Expert.Draw(Expert, ref batch.Draws);
+            }
+            generator.Generate(invocation.Feeds, batch, training);
+            return invocation;
+        }
+
+        /// <summary>Runs what <see cref="Feed"/> returned. The results stay until that invocation runs again.</summary>
+        public Invocation Run(Invocation invocation)
+        {
+            Use use = invocation.Use;
+            if (invocation.NextState != null)
+            {
+                invocation.NextState.Data = spare;
+            }
+            invocation.Run();
+            calls[use.Number]++;
+            Trace?.Add(invocation, Updates + 1, Revision);
+            if (invocation.NextState == null)
+            {
+                return invocation;
+            }
+            Revision++;
+            float loss = invocation.Loss?.Data[0] ?? 0;
+            if (!float.IsFinite(loss) || !KernelSet.Fastest.AllFinite(spare))
+            {
+                Rejected++;
+                return invocation;
+            }
+            (State, spare) = (spare, State);
+            if (use == Manifest.Update)
+            {
+                (Updates, Loss) = (Updates + 1, loss);
+            }
+            return invocation;
+        }
+
+        public void Dispose()
+        {
+            Trace?.Dispose();
+            foreach (Invocation invocation in invocations.Values)
+            {
+                invocation.Dispose();
+            }
+            invocations.Clear();
+            engine.Dispose();
+        }
+
+        public override string ToString() => engine is ManagedEngine managed ? $"{managed.Kernels.Name} kernels" : engine.GetType().Name;
+
+        private void AdoptSpare(string name)
+        {
+            Manifest.State.Check(spare, name);
+            (State, spare) = (spare, State);
+            foreach (Use use in Manifest.Uses.Where(use => Manifest.State.HasCounter(use.StepCounter)))
+            {
+                calls[use.Number] = Manifest.State.Count(State, use.StepCounter);
+            }
+        }
+    }
+}

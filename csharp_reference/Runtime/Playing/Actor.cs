@@ -1,0 +1,146 @@
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using Gradpack.Contract;
+using Gradpack.Feeding;
+using Gradpack.Learning;
+using Gradpack.Rows;
+
+namespace Gradpack.Playing
+{
+    /// <summary>Chooses actions for a group of agents, who serve as the rows of the batch.</summary>
+    internal sealed class Actor : IRows
+    {
+        private const int LargestGroup = 64;
+        private static readonly int[] InOrder = Enumerable.Range(0, LargestGroup).ToArray();
+
+        private readonly Runner runner;
+        private readonly Manifest manifest;
+        private readonly Spaces spaces;
+        private readonly Agent[] group = new Agent[LargestGroup];
+        private readonly float[] action;
+        private readonly bool canSample;
+        private long explorations;
+
+        public Actor(Runner runner)
+        {
+            (this.runner, manifest, spaces) = (runner, runner.Manifest, runner.Manifest.Spaces);
+            action = new float[spaces.ActionWidth];
+            canSample = manifest.Act.Gives(Names.Sample);
+            Restart();
+        }
+
+        public int Count { get; private set; }
+
+        public int Following(int row) => Row.None;
+
+        public void Read(int column, int row, Span<float> target) => group[row].Step.Read(column, 0, target);
+
+        public void Restart() => explorations = runner.Clock;
+
+        public void Act(IReadOnlyList<Agent> agents, Policy policy)
+        {
+            // Groups are powers of two, so that a changing number of agents needs only a few plans.
+            for (int first = 0; first < agents.Count; first += Count)
+            {
+                Count = LargestGroup;
+                while (Count > agents.Count - first)
+                {
+                    Count /= 2;
+                }
+                for (int row = 0; row < Count; row++)
+                {
+                    (group[row] = agents[first + row]).BeginStep();
+                }
+                Invocation call = runner.Feed(manifest.Act, Count, this, InOrder.AsSpan(0, Count), training: false);
+                FillObservations(call);
+                Decide(runner.Run(call), policy);
+            }
+        }
+
+        private void FillObservations(Invocation call)
+        {
+            for (int sensor = 0; sensor < spaces.SensorSizes.Length; sensor++)
+            {
+                int column = Columns.Observation(sensor), width = spaces.SensorSizes[sensor];
+                float[]? data = call.Feed(manifest.Columns.Name(column))?.Data;
+                for (int row = 0; data != null && row < Count; row++)
+                {
+                    Read(column, row, data.AsSpan(row * width, width));
+                }
+            }
+            call.Feed(Names.BatchSize)?.Data.AsSpan().Fill(Count);
+        }
+
+        private void Decide(Invocation call, Policy policy)
+        {
+            bool samples = canSample && policy == Policy.Explore;
+            foreach (Port result in call.Results)
+            {
+                if (result.Name != Names.Scores && !KernelSet.Fastest.AllFinite(result.Data))
+                {
+                    throw new ArithmeticException("the policy gave a NaN or an infinity: its observations or weights are too large");
+                }
+            }
+            float[] chosen = call.Result(samples ? Names.Sample : Names.Greedy)!.Data;
+            int width = chosen.Length / Count;
+            for (int row = 0; row < Count; row++)
+            {
+                Agent agent = group[row];
+                ReadOnlySpan<float> own = chosen.AsSpan(row * width, width);
+                if (!samples)
+                {
+                    Unflatten(own);
+                    if (policy == Policy.Explore)
+                    {
+                        Explore(agent.Step[Columns.Masks]);
+                    }
+                }
+                for (int memory = 0; memory < agent.Memories.Length; memory++)
+                {
+                    float[] target = agent.Memories[memory];
+                    call.Result(manifest.Memories[memory].Role)!.Data.AsSpan(row * target.Length, target.Length).CopyTo(target);
+                }
+                agent.Play(samples ? own : action, samples ? runner.Revision : Row.None);
+            }
+        }
+
+        /// <summary>From continuous values and a one-hot per branch to <see cref="action"/>.</summary>
+        private void Unflatten(ReadOnlySpan<float> output)
+        {
+            output[..spaces.Continuous].CopyTo(action);
+            for (int branch = 0, first = spaces.Continuous; branch < spaces.BranchSizes.Length; first += spaces.BranchSizes[branch++])
+            {
+                int best = 0;
+                for (int choice = 1; choice < spaces.BranchSizes[branch]; choice++)
+                {
+                    best = output[first + choice] > output[first + best] ? choice : best;
+                }
+                action[spaces.Continuous + branch] = best;
+            }
+        }
+
+        /// <summary>Now and then, replaces every choice of <see cref="action"/> with a random allowed one.</summary>
+        private void Explore(float[] masks)
+        {
+            var draws = new Draws(runner.Seed, Draws.ExplorationStream, explorations++);
+            if (draws.Uniform() >= (float)runner.Setting(Names.Exploration))
+            {
+                return;
+            }
+            for (int branch = 0, first = 0; branch < spaces.BranchSizes.Length; first += spaces.BranchSizes[branch++])
+            {
+                int allowed = 0, choice = -1;
+                foreach (float mask in masks.AsSpan(first, spaces.BranchSizes[branch]))
+                {
+                    allowed += (int)mask;
+                }
+                for (int toPass = (int)((double)draws.Uniform() * allowed); toPass >= 0;)
+                {
+                    toPass -= (int)masks[first + ++choice];
+                }
+                action[spaces.Continuous + branch] = choice;
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+using System;
+using Gradpack.Contract;
+using Gradpack.Playing;
+using Gradpack.Rows;
+
+namespace Gradpack
+{
+    public enum Policy
+    {
+        /// <summary>As the graph learns: by sampling if it has a distribution, and otherwise epsilon-greedily.</summary>
+        Explore,
+
+        /// <summary>The best allowed action.</summary>
+        Greedy,
+    }
+
+    public enum Ending
+    {
+        /// <summary>The episode goes on.</summary>
+        None,
+
+        /// <summary>It was won or lost, so nothing follows.</summary>
+        Terminated,
+
+        /// <summary>It was cut short, as by a time limit, so the value of the last observation still counts.</summary>
+        Interrupted,
+    }
+
+    /// <summary>
+    /// One player of episodes, with its own memory. A step is: sense, act (or demonstrate), sense again, observe. A call
+    /// that throws changes nothing.
+    /// </summary>
+    public sealed class Agent
+    {
+        private readonly Manifest manifest;
+        private readonly Spaces spaces;
+        private readonly bool[] sensed;
+        private readonly float[] played;
+        private Mover mover;
+        private long previous = Row.None, sampledAt;
+
+        internal Agent(Trainer trainer)
+        {
+            Trainer = trainer;
+            manifest = trainer.Runner.Manifest;
+            spaces = manifest.Spaces;
+            Step = new Step(manifest.Columns);
+            Memories = Array.ConvertAll(manifest.Memories, memory => new float[memory.Input.Width]);
+            sensed = new bool[spaces.Sensors.Count];
+            played = new float[spaces.ActionWidth];
+            Reset();
+        }
+
+        private enum Mover { Policy, Expert }
+
+        /// <summary>The latest action: continuous values within their limit, then one index per branch.</summary>
+        public ReadOnlySpan<float> Action => played;
+
+        internal Trainer Trainer { get; }
+
+        internal Step Step { get; }
+
+        internal float[][] Memories { get; }
+
+        private bool AwaitsOutcome { get; set; }
+
+        /// <summary>The latest action's index in one branch.</summary>
+        public int Choice(int branch = 0) =>
+            (uint)branch < spaces.BranchSizes.Length ? (int)played[spaces.Continuous + branch] : throw new ArgumentOutOfRangeException(nameof(branch), $"there is no branch {branch}");
+
+        /// <summary>Gives one sensor's current values. An image is laid out by height, width, channels, top row first.</summary>
+        public void Sense(ReadOnlySpan<float> values, int sensor = 0)
+        {
+            float[] target = Sensor(sensor, values.Length);
+            bool quantised = Trainer.ByteImages && spaces.IsImage(sensor);
+            foreach (float value in values)
+            {
+                if (quantised ? !(value >= 0 && value <= 1) : !float.IsFinite(value))
+                {
+                    throw new ArgumentException($"sensor {sensor} must be {(quantised ? "from 0 to 1" : "finite")}, but holds {value}");
+                }
+            }
+            int channels = spaces.IsImage(sensor) ? spaces.Sensors[sensor][0] : 1;
+            for (int channel = 0, to = 0; channel < channels; channel++)
+            {
+                for (int from = channel; from < values.Length; from += channels)
+                {
+                    target[to++] = values[from];
+                }
+            }
+            sensed[sensor] = true;
+        }
+
+        /// <summary>Gives an image as bytes, laid out by height, width, channels. A byte means byte / 255.</summary>
+        public void SenseImage(ReadOnlySpan<byte> pixels, int sensor = 0)
+        {
+            float[] target = Sensor(sensor, pixels.Length), levels = ByteColumn.Levels;
+            int channels = spaces.IsImage(sensor) ? spaces.Sensors[sensor][0] : throw new ArgumentException($"sensor {sensor} is not an image");
+            for (int channel = 0, to = 0; channel < channels; channel++)
+            {
+                for (int from = channel; from < pixels.Length; from += channels)
+                {
+                    target[to++] = levels[pixels[from]];
+                }
+            }
+            sensed[sensor] = true;
+        }
+
+        /// <summary>Says which choices of all the branches are allowed now. After each action, all are allowed again.</summary>
+        public void Allow(ReadOnlySpan<bool> allowed)
+        {
+            if (!spaces.HasMasks)
+            {
+                throw new InvalidOperationException("this graph takes no masks: export it with --masks");
+            }
+            RequireLength("the mask", allowed.Length, spaces.Choices);
+            for (int choice = 0; choice < allowed.Length; choice++)
+            {
+                Step[Columns.NextMasks][choice] = allowed[choice] ? 1 : 0;
+            }
+        }
+
+        /// <summary>Chooses an action for what was sensed. The result is <see cref="Action"/>.</summary>
+        public ReadOnlySpan<float> Act(Policy policy = Policy.Explore)
+        {
+            Trainer.Act(this, policy);
+            return played;
+        }
+
+        /// <summary>Takes the place of acting when a person or a script plays. The step becomes an expert row.</summary>
+        public void Demonstrate(ReadOnlySpan<float> action)
+        {
+            if (!Trainer.LearnsFromExpert)
+            {
+                throw new InvalidOperationException("this graph does not learn from an expert");
+            }
+            RequireLength("the action", action.Length, spaces.ActionWidth);
+            if (spaces.FindBadBranch(action) is int branch and >= 0)
+            {
+                throw new ArgumentException($"{action[spaces.Continuous + branch]} is not a choice of branch {branch}, which has {spaces.Branches[branch]}");
+            }
+            if (!KernelSet.Fastest.AllFinite(action))
+            {
+                throw new ArgumentException("the action holds a NaN or an infinity");
+            }
+            RequireSensed();
+            BeginStep();
+            Play(action, Mover.Expert, Row.None);
+        }
+
+        /// <summary>Completes the step. Sense what the action led to first, unless the episode was terminated.</summary>
+        public void Observe(float reward, Ending ending = Ending.None)
+        {
+            if (!float.IsFinite(reward))
+            {
+                throw new ArgumentException($"the reward must be finite, but is {reward}");
+            }
+            if (!AwaitsOutcome)
+            {
+                throw new InvalidOperationException("there is no action to observe: call Act or Demonstrate first");
+            }
+            if (ending != Ending.Terminated)
+            {
+                RequireSensed();
+            }
+            Step[Columns.Reward][0] = reward;
+            Step[Columns.Done][0] = ending == Ending.Terminated ? 1 : 0;
+            previous = mover == Mover.Expert ? Trainer.AddExpert(Step, previous) : Trainer.Loop.Add(Step, previous, sampledAt == Trainer.Runner.Revision);
+            AwaitsOutcome = false;
+            if (ending != Ending.None)
+            {
+                Reset();
+            }
+        }
+
+        /// <summary>Starts a new episode, with an empty memory. Observing an ending does this too.</summary>
+        public void Reset()
+        {
+            foreach (float[] memory in Memories)
+            {
+                memory.AsSpan().Clear();
+            }
+            (previous, AwaitsOutcome) = (Row.None, false);
+            ForgetSenses();
+        }
+
+        internal void RequireReady()
+        {
+            RequireSensed();
+            for (int branch = 0, first = 0; spaces.HasMasks && branch < spaces.BranchSizes.Length; first += spaces.BranchSizes[branch++])
+            {
+                if (Step[Columns.NextMasks].AsSpan(first, spaces.BranchSizes[branch]).IndexOf(1f) < 0)
+                {
+                    throw new InvalidOperationException($"the mask allows no choice in branch {branch}");
+                }
+            }
+        }
+
+        /// <summary>Makes the present the start of a step. A step that was never observed is forgotten, and cuts the trajectory.</summary>
+        internal void BeginStep()
+        {
+            for (int sensor = 0; sensor < sensed.Length; sensor++)
+            {
+                Step[Columns.NextObservation(sensor)].CopyTo(Step[Columns.Observation(sensor)].AsSpan());
+            }
+            for (int memory = 0; memory < Memories.Length; memory++)
+            {
+                Memories[memory].CopyTo(Step[manifest.Columns.Memory(memory)].AsSpan());
+            }
+            Step[Columns.NextMasks].CopyTo(Step[Columns.Masks].AsSpan());
+            (previous, AwaitsOutcome) = (AwaitsOutcome ? Row.None : previous, false);
+        }
+
+        /// <param name="revision">That of the state which the action was sampled from, or <see cref="Row.None"/>.</param>
+        internal void Play(ReadOnlySpan<float> action, long revision) => Play(action, Mover.Policy, revision);
+
+        private static void RequireLength(string what, int found, int wanted)
+        {
+            if (found != wanted)
+            {
+                throw new ArgumentException($"{what} takes {wanted} values, not {found}");
+            }
+        }
+
+        private void Play(ReadOnlySpan<float> action, Mover by, long revision)
+        {
+            // The row keeps the sample itself, because an update needs its probability.
+            action.CopyTo(Step[Columns.Action]);
+            for (int i = 0; i < played.Length; i++)
+            {
+                played[i] = i < spaces.Continuous ? Math.Clamp(action[i], -spaces.ActionLimit, spaces.ActionLimit) : action[i];
+            }
+            (previous, mover, sampledAt, AwaitsOutcome) = (by == mover ? previous : Row.None, by, revision, true);
+            ForgetSenses();
+        }
+
+        private void ForgetSenses()
+        {
+            sensed.AsSpan().Clear();
+            Step[Columns.NextMasks].AsSpan().Fill(1);
+        }
+
+        private void RequireSensed()
+        {
+            for (int sensor = 0; sensor < sensed.Length; sensor++)
+            {
+                if (!sensed[sensor])
+                {
+                    throw new InvalidOperationException($"sensor {sensor} has not been sensed since the last action or the episode's start");
+                }
+            }
+        }
+
+        private float[] Sensor(int sensor, int length)
+        {
+            float[] target = (uint)sensor < sensed.Length
+                ? Step[Columns.NextObservation(sensor)]
+                : throw new ArgumentOutOfRangeException(nameof(sensor), $"there is no sensor {sensor}");
+            return length == target.Length ? target : throw new ArgumentException($"sensor {sensor} takes {target.Length} values, not {length}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using Gradpack.Contract;
+
+namespace Gradpack.Rows
+{
+    /// <summary>The latest rows, in a ring. All its memory is taken at the first row, so a game that only acts pays nothing.</summary>
+    internal sealed class RowBuffer : IRows
+    {
+        private const int MaxValues = 0x7FEFFFFF;
+
+        private readonly Manifest manifest;
+        private readonly int[] kept;
+        private readonly bool byteImages;
+        private Column?[] columns = Array.Empty<Column?>();
+        private int[] following = Array.Empty<int>(), places = Array.Empty<int>();
+        private float[] scratch = Array.Empty<float>();
+
+        // Every row ever added has a serial number, by which an agent finds its last one, or learns that it is gone.
+        private long firstSerial, nextSerial;
+
+        public RowBuffer(Manifest manifest, IEnumerable<int> kept, int capacity, bool byteImages = false)
+        {
+            this.manifest = manifest;
+            this.kept = kept.Distinct().Where(column => column != Columns.Valid).ToArray();
+            this.byteImages = byteImages;
+            Capacity = capacity;
+        }
+
+        public int Capacity { get; }
+
+        public int Count { get; private set; }
+
+        public int Following(int row) => following[row];
+
+        /// <summary>How many rows of its trajectory came before this one.</summary>
+        public int Place(int row) => places[row];
+
+        public void Read(int column, int row, Span<float> target) => columns[column]!.Read(row, target);
+
+        /// <summary>A column of floats, row after row, to read or to fill.</summary>
+        public float[] Values(int column) => ((FloatColumn)columns[column]!).Values;
+
+        /// <summary>Copies a step's columns in, and returns the new row's serial number.</summary>
+        /// <param name="previous">The serial number of the row that this one follows, or <see cref="Row.None"/>.</param>
+        /// <param name="horizon">Trajectories are cut at this length.</param>
+        public long Add(IRows source, int sourceRow, long previous, int horizon = int.MaxValue)
+        {
+            if (columns.Length == 0)
+            {
+                Allocate();
+            }
+            int row = RowOf(nextSerial);
+            foreach (int column in kept)
+            {
+                if (column < manifest.Columns.OfStep)
+                {
+                    Span<float> values = scratch.AsSpan(0, manifest.Columns.Width(column));
+                    source.Read(column, sourceRow, values);
+                    columns[column]!.Write(row, values);
+                }
+            }
+            (following[row], places[row]) = (Row.None, 0);
+            if (previous >= firstSerial && previous > nextSerial - Capacity && places[RowOf(previous)] + 1 < horizon)
+            {
+                (following[RowOf(previous)], places[row]) = (row, places[RowOf(previous)] + 1);
+            }
+            Count = Math.Min(Count + 1, Capacity);
+            return nextSerial++;
+        }
+
+        public void Clear() => (firstSerial, Count) = (nextSerial, 0);
+
+        private int RowOf(long serial) => (int)((serial - firstSerial) % Capacity);
+
+        private void Allocate()
+        {
+            Columns layout = manifest.Columns;
+            int widest = kept.Select(layout.Width).DefaultIfEmpty().Max();
+            if ((long)Capacity * widest > MaxValues)
+            {
+                throw new InvalidOperationException($"{Capacity} rows of {widest} values do not fit in an array: give TrainerOptions a smaller buffer size");
+            }
+            var made = new Column?[layout.Count];
+            foreach (int column in kept)
+            {
+                int width = layout.Width(column), sensor = layout.Sensor(column);
+                made[column] = byteImages && sensor >= 0 && manifest.Spaces.IsImage(sensor)
+                    ? new ByteColumn(new byte[Capacity * width], width)
+                    : (Column)new FloatColumn(new float[Capacity * width], width);
+            }
+            (following, places, scratch, columns) = (new int[Capacity], new int[Capacity], new float[widest], made);
+        }
+    }
+}

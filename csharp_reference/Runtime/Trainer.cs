@@ -1,0 +1,231 @@
+using System;
+using System.Collections.Generic;
+using System.IO;
+using System.Linq;
+using System.Runtime.InteropServices;
+using Gradpack.Contract;
+using Gradpack.Learning;
+using Gradpack.Playing;
+using Gradpack.Rows;
+
+namespace Gradpack
+{
+    /// <summary>Lets agents act with a training graph, and learns from what they observe. One thread may use it at a time.</summary>
+    public sealed class Trainer : IDisposable
+    {
+        private const int ExpertRowsBesideRollouts = 1 << 14;
+
+        private readonly Manifest manifest;
+        private readonly Use[] learningUses;
+        private readonly Pool expert;
+        private readonly Actor actor;
+        private readonly Agent[] one = new Agent[1];
+
+        /// <param name="engine">The trainer disposes of it.</param>
+        /// <exception cref="GraphException">The graph is not a whole training graph.</exception>
+        public Trainer(IEngine engine, TrainerOptions? options = null)
+        {
+            options ??= new TrainerOptions();
+            manifest = Manifest.Read(engine);
+            learningUses = manifest.Uses.Where(use => use != manifest.Act).ToArray();
+            LearnsFromExpert = learningUses.Any(use => use.ReadsExpert);
+            ByteImages = options.ByteImages;
+            int batchSize = InRange(options.BatchSize ?? manifest.Loop.BatchSize, LoopSpec.MaxBatch, nameof(options.BatchSize));
+            int rows = InRange(options.BufferSize ?? manifest.Loop.BufferSize, LoopSpec.MaxRows, nameof(options.BufferSize));
+            int expertRows = InRange(options.ExpertBufferSize ?? (manifest.Loop is ReplaySpec ? rows : ExpertRowsBesideRollouts), LoopSpec.MaxRows, nameof(options.ExpertBufferSize));
+
+            Columns columns = manifest.Columns;
+            RowBuffer Buffer(IEnumerable<int> kept, int capacity) => new RowBuffer(manifest, kept, capacity, ByteImages);
+            expert = new Pool(Buffer(columns.ReadBy(learningUses, expert: true), expertRows));
+            Runner = new Runner(engine, manifest, expert, options.Seed, batchSize);
+            actor = new Actor(Runner);
+            IEnumerable<int> read = columns.ReadBy(manifest.Uses, expert: false), computed = Enumerable.Range(columns.OfStep, columns.Count - columns.OfStep);
+            Loop = manifest.Loop is RolloutSpec rollout
+                ? new RolloutLoop(Runner, rollout, Buffer(read.Concat(computed).Append(Columns.Done), rows))
+                : (ILoop)new ReplayLoop(Runner, (ReplaySpec)manifest.Loop, Buffer(read, rows), expertRows);
+        }
+
+        public Spaces Spaces => manifest.Spaces;
+
+        /// <summary>Whether the graph needs expert rows. It makes no update until it has some.</summary>
+        public bool LearnsFromExpert { get; }
+
+        public int ExpertRows => expert.Count;
+
+        /// <summary>Whether <see cref="Update"/> has anything to do.</summary>
+        public bool HasWork => Loop.HasWork;
+
+        /// <summary>Main updates that this trainer has made and kept.</summary>
+        public long Updates => Runner.Updates;
+
+        /// <summary>Updates that gave a NaN or an infinity, and so left the state as it was.</summary>
+        public long RejectedUpdates => Runner.Rejected;
+
+        /// <summary>Observed steps that a rollout could not use, because the policy that it learns did not sample them.</summary>
+        public long DroppedSteps => Loop.DroppedSteps;
+
+        /// <summary>The loss of the last kept update, and NaN before the first.</summary>
+        public float Loss => Runner.Loss;
+
+        /// <summary>Environment steps that the state has learned from in its whole life. Schedules follow it.</summary>
+        public long Clock => Runner.Clock;
+
+        /// <summary>The state, valid until the next update or load. Its bytes are those of a state file.</summary>
+        public ReadOnlySpan<float> State => Runner.State;
+
+        public IReadOnlyDictionary<string, Setting> Settings => Runner.Settings;
+
+        /// <summary>The current value. Setting it replaces the schedule.</summary>
+        public double LearningRate
+        {
+            get => Runner.Setting(Names.LearningRate);
+            set => Set(Names.LearningRate, new Setting(value));
+        }
+
+        /// <inheritdoc cref="LearningRate"/>
+        public double Gamma
+        {
+            get => Runner.Setting(Names.Gamma);
+            set => Set(Names.Gamma, new Setting(value));
+        }
+
+        internal Runner Runner { get; }
+
+        internal ILoop Loop { get; }
+
+        internal bool ByteImages { get; }
+
+        /// <summary>Reads an <c>.onnx</c> file, to run it in plain C#.</summary>
+        public static Trainer Open(string path, TrainerOptions? options = null) => new Trainer(ManagedEngine.Load(path), options);
+
+        public Agent CreateAgent() => new Agent(this);
+
+        /// <summary>Acts for many agents at once, which is faster than one by one. Each then has its <see cref="Agent.Action"/>.</summary>
+        public void Act(IReadOnlyList<Agent> agents, Policy policy = Policy.Explore)
+        {
+            for (int i = 0; i < agents.Count; i++)
+            {
+                (agents[i].Trainer == this ? agents[i] : throw new ArgumentException($"agent {i} belongs to another trainer")).RequireReady();
+            }
+            actor.Act(agents, policy);
+        }
+
+        /// <summary>Does the learning that has fallen due, and returns how many calls of the graph that took.</summary>
+        /// <param name="maxCalls">What is left over waits for the next time. A call takes one batch at most.</param>
+        public int Update(int maxCalls = int.MaxValue)
+        {
+            int calls = 0;
+            for (; calls < maxCalls && Loop.HasWork; calls++)
+            {
+                Loop.Work();
+            }
+            return calls;
+        }
+
+        /// <summary>Makes more updates fall due than steps have earned, as for learning from loaded rows alone.</summary>
+        public void RequestUpdates(long count) =>
+            Replay.Request(count >= 0 ? count : throw new ArgumentOutOfRangeException(nameof(count), "the count must not be negative"));
+
+        /// <summary>Replaces a setting, such as <c>exploration</c>, from the next call on.</summary>
+        public void Set(string name, Setting setting)
+        {
+            if (!Runner.Settings.ContainsKey(name))
+            {
+                throw new ArgumentException($"this graph has no setting {name}; it has {string.Join(", ", Settings.Keys)}");
+            }
+            double most = name.EndsWith(Names.Gamma, StringComparison.Ordinal) ? 1 : float.MaxValue, end = setting.End ?? 0;
+            Runner.Settings[name] = setting.Start >= 0 && setting.Start <= most && end >= 0 && end <= most && !(setting.Steps < 1)
+                ? setting
+                : throw new ArgumentException($"{name} must be {(most == 1 ? "between 0 and 1" : "finite and not negative")}, with a schedule of at least one step");
+        }
+
+        /// <summary>Makes the schedules that the graph leaves open end when <see cref="Clock"/> reaches this. Otherwise they stay at their start.</summary>
+        public void EndSchedulesAt(long clock)
+        {
+            foreach ((string name, Setting setting) in Runner.Settings.Where(pair => pair.Value.Steps == null).ToArray())
+            {
+                Set(name, new Setting(setting.Start, setting.End, clock));
+            }
+        }
+
+        /// <summary>Reads a <c>.rows</c> file as the expert's, in place of any earlier file and beside what is demonstrated.</summary>
+        /// <exception cref="InvalidDataException">The file is damaged or does not fit the graph.</exception>
+        public void LoadExpert(string path) => WithFile(path, LoadExpertFrom);
+
+        /// <inheritdoc cref="LoadExpert(string)"/>
+        public void LoadExpert(byte[] contents) => LoadExpertFrom(new MemoryStream(contents), "the rows");
+
+        /// <summary>Reads a <c>.rows</c> file to replay beside what agents observe.</summary>
+        public void LoadRecording(string path) => WithFile(path, (stream, name) => Replay.Pool.Load(ReadRows(stream, name, fromExpert: false)));
+
+        /// <summary>Writes the state. An earlier file is replaced only by a whole one.</summary>
+        public void Save(string path) => Files.WriteAtomically(path, MemoryMarshal.AsBytes(State));
+
+        /// <summary>Goes on from a saved state. A rollout in progress is dropped; replayed and expert rows stay.</summary>
+        /// <exception cref="InvalidDataException">It is damaged or belongs to another graph. The trainer is unchanged.</exception>
+        public void Load(string path) => WithFile(path, LoadFrom);
+
+        /// <inheritdoc cref="Load(string)"/>
+        public void Load(byte[] contents) => LoadFrom(new MemoryStream(contents), "the data");
+
+        /// <summary>Starts recording calls for <c>gradpack verify</c>, and ends any earlier trace.</summary>
+        /// <param name="destination">It is closed when the trace ends.</param>
+        /// <param name="every">Of each kind of call, the first and then every so-manyth is recorded.</param>
+        /// <param name="maxBytes">Recording stops before the trace would pass this size.</param>
+        public TraceWriter StartTrace(Stream destination, int every = 100, long maxBytes = 64 << 20)
+        {
+            InRange(every, int.MaxValue, nameof(every));
+            if (maxBytes < 1024)
+            {
+                throw new ArgumentOutOfRangeException(nameof(maxBytes), "a trace needs at least 1024 bytes");
+            }
+            Runner.Trace?.Dispose();
+            return Runner.Trace = new TraceWriter(Runner, destination, every, maxBytes);
+        }
+
+        public void Dispose() => Runner.Dispose();
+
+        internal void Act(Agent agent, Policy policy)
+        {
+            one[0] = agent;
+            Act(one, policy);
+        }
+
+        internal long AddExpert(IRows step, long previous)
+        {
+            long serial = expert.Observed.Add(step, 0, previous);
+            Loop.CountExpertStep();
+            return serial;
+        }
+
+        private ReplayLoop Replay => Loop as ReplayLoop ?? throw new InvalidOperationException("this graph learns only from its own latest rollout");
+
+        private static int InRange(int value, int most, string name) =>
+            value >= 1 && value <= most ? value : throw new ArgumentOutOfRangeException(name, $"{name} must be between 1 and {most}");
+
+        private static void WithFile(string path, Action<Stream, string> read)
+        {
+            using FileStream file = File.OpenRead(path);
+            read(file, path);
+        }
+
+        private void LoadFrom(Stream stream, string name)
+        {
+            Runner.Load(stream, name);
+            Loop.Restart();
+            actor.Restart();
+        }
+
+        private void LoadExpertFrom(Stream stream, string name) =>
+            expert.Load(LearnsFromExpert ? ReadRows(stream, name, fromExpert: true) : throw new InvalidOperationException("this graph does not learn from an expert"));
+
+        private Recording ReadRows(Stream stream, string name, bool fromExpert)
+        {
+            Recording rows = RowsFile.Read(stream, manifest, name);
+            bool Lacking(Input input) => input.Reads(fromExpert) && !rows.Has(manifest.Columns.Find(input.Column));
+            // A use may declare a column and never read it, which only its plan can tell.
+            Input? lacking = learningUses.Where(use => use.Inputs.Any(Lacking)).SelectMany(use => Runner.Plan(use, 1).Read).FirstOrDefault(Lacking);
+            return lacking == null ? rows : throw new InvalidDataException($"{name} has no column '{lacking.Column}', which this graph learns from");
+        }
+    }
+}

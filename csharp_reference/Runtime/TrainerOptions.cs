@@ -1,0 +1,19 @@
+namespace Gradpack
+{
+    /// <summary>What is fixed for a trainer's life. A size that is null comes from the graph.</summary>
+    public sealed class TrainerOptions
+    {
+        public long Seed { get; set; }
+
+        public int? BatchSize { get; set; }
+
+        /// <summary>The rows of the replay buffer, or of one rollout.</summary>
+        public int? BufferSize { get; set; }
+
+        /// <summary>The demonstrated steps that are kept. By default the replay buffer's size, or 16,384 beside rollouts.</summary>
+        public int? ExpertBufferSize { get; set; }
+
+        /// <summary>Keeps images as bytes, in a quarter of the memory. Their values must then be from 0 to 1.</summary>
+        public bool ByteImages { get; set; }
+    }
+}
