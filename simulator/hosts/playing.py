@@ -59,7 +59,8 @@ class Players:
         rows, ended = self.environments.step(actions)
         rows |= self._memories
         self._memories = {
-            name: decision[role] * ~np.array(ended)[:, None] for name, role in self.trainer.manifest.memories.items()
+            name: np.where(np.array(ended)[:, None], np.float32(0), decision[role])
+            for name, role in self.trainer.manifest.memories.items()
         }
         self._returns += rows["reward"][:, 0]
         for agent in (agent for agent, over in enumerate(ended) if over):
