@@ -15,7 +15,8 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def is_checkpoint(loaded: Mapping[str, Any]) -> bool:
-    return any(isinstance(loaded.get(entry), Mapping) for entry in ("Policy", _CLOCK))
+    """ML-Agents saves an empty dictionary if a run stops before it has a policy."""
+    return not loaded or any(isinstance(loaded.get(entry), Mapping) for entry in ("Policy", _CLOCK))
 
 
 def parse_checkpoint(loaded: Mapping[str, Any], source: object) -> Trained:

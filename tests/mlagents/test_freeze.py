@@ -218,6 +218,17 @@ def test_faults_planted_in_the_writers_are_caught(adapt, tmp_path, monkeypatch):
         adapted.freeze("mlagents", tmp_path / "p.onnx")
 
 
+def test_batch_norm_is_frozen_with_its_running_statistics_and_dropout_is_off(tmp_path):
+    def build():
+        return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 2))
+
+    adapted, module = Adapted({"algo": "bc", "obs_shape": [(3,)], "model": build}, tmp_path), build().eval()
+    module.load_state_dict(torch.load(adapted.freeze("torch", tmp_path / "p.pt"), weights_only=True), strict=True)
+    assert module[1].running_mean.any()
+    expected = module(*observations(adapted.graph, adapted.feeds))
+    assert_close(torch.tensor(play(adapted.freeze("onnx", tmp_path / "p.onnx"), adapted.feeds)["scores"]), expected)
+
+
 def test_bad_requests_are_refused(adapt, tmp_path):
     adapted = adapt("model")
     for options, message in [

@@ -24,6 +24,7 @@ DEMOS = {
     "imitation_pyramids": "pyramids",
     "user_dungeon_bc": "user_dungeon",
 }
+SMALLER = {"imitation_hallway": {"sequence_length": 2}, "user_dungeon_bc": {"hidden": (4, 4)}}
 QUICK = {"buffer_size": 16, "batch_size": 8}
 
 
@@ -40,7 +41,7 @@ def expected(samples):
 @pytest.mark.parametrize("name", DEMOS)
 def test_each_ppo_config_exports_and_verifies(samples, name):
     recording = read_transitions(samples / "demos" / f"{DEMOS[name]}.demo")
-    short = {"sequence_length": 2} if "hallway" in name else {}
+    short = SMALLER.get(name, {})
     graph = exporter.export(None, config=samples / "configs" / f"{name}.yaml", like=recording, **QUICK, **short)
     assert verdict(graph, recording) == "match"
 

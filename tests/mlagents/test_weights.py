@@ -246,6 +246,7 @@ ADAM = "Optimizer:value_optimizer"
     ("damage", "message"),
     [
         (lambda c: c.pop("Policy"), "holds no policy"),
+        (lambda c: c.clear(), "holds no policy"),
         (lambda c: c.update({"Optimizer:q_network": {}}), "comes from SAC"),
         (lambda c: c.update({"Optimizer:adam": {}}), "comes from POCA"),
         (lambda c: c.update({"Optimizer:critic": 3}), "is not a state dict"),
