@@ -36,8 +36,6 @@ from simulator.errors import InputError
 
 MAX_PORTABLE_STATE = 2**26
 """Split attributes divide a state exactly. The portable checker refuses any Slice or Gather past 2^24."""
-_TRACED_ROWS = (5, 131)
-_TRACED_SEQUENCES = (3, 7)
 _SLOT = "slot:"
 """Keeps the names of slots apart from those of inputs."""
 

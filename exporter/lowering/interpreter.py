@@ -119,6 +119,9 @@ class _Interpreter:
         if step.op == "input":
             return [self._inputs[step.args[0]]]
         if step.op == "constant":
+            (one,), (other,) = step.results, twin.results
+            if one is not None and other is not None and one.numel() == other.numel() == 1:
+                return [replace(as_placed(self._merge(one.item(), other.item())).reshape(one.shape), dtype=one.dtype)]
             raise Unsupported("made from Python values that change between calls or with the batch size")
         rule = movement.write_through if step.op == WRITE_THROUGH else find_lowering(step.op)  # type: ignore[arg-type]
         if rule is None:

@@ -80,6 +80,9 @@ def arithmetic(op: str, left: Node, right: Node) -> Node:
     if left.value is not None and right.value is not None:
         with np.errstate(all="ignore"):
             return constant(_ARITHMETIC[op](left.value, right.value))
+    if op == "Div" and left.shape == (1, 1) and left.is_filled_with(1):
+        # onnxruntime 1.32 fuses 1 / x into a product, and breaks the graph if the other factor was isolated.
+        return node("Reciprocal", right)
     if op in ("Add", "Mul") and left.value is not None:
         left, right = right, left
     result = node(op, left, right)

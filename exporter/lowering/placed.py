@@ -83,7 +83,9 @@ class Placed:
         )
         if spare or not inner or index.shape[axis] % inner:
             if index.size and (self.varies or np.ptp(index)):
-                raise Unsupported(MIXES_ROWS)
+                if 0 < axis < index.ndim - 1:
+                    raise Unsupported(MIXES_ROWS)
+                return _regrouped(self.reshape([-1]), 1 if axis else index.size).reshape(shape)
             inner = 1
         return replace(self, index=index, axis=axis, inner=inner)
 
@@ -158,7 +160,7 @@ def whole(source: Node) -> Placed:
 def fixed(value: ArrayLike) -> Placed:
     """A constant tensor."""
     array = np.asarray(value)
-    if not array.size or (array == array.flat[0]).all():
+    if array.size <= 1 or (array == array.flat[0]).all():
         return Placed(nodes.constant(array.flat[0] if array.size else 0), np.broadcast_to(np.intp(0), array.shape))
     return Placed(nodes.constant(array.reshape(-1, array.shape[-1])), np.arange(array.size).reshape(array.shape))
 
@@ -192,7 +194,7 @@ def fixed_matrix(source: Node, table: Index) -> Node:
         rows, columns = np.divmod(table, source.shape[1])
         if (rows == rows[:, :1]).all() and (columns == columns[:1]).all():
             return nodes.pick(nodes.pick(source, rows[:, 0], 0), columns[0], 1)
-    if not is_run(table) and min(table.shape) > 1 and (np.diff(table, axis=0) == 1).all():
+    if min(table.shape) > 1 and (np.diff(table, axis=0) == 1).all() and not (np.diff(table, axis=1) == 1).all():
         return nodes.transpose(fixed_matrix(source, table.T))
     return nodes.reshape(nodes.pick(nodes.reshape(source, (1, size)), table.ravel(), 1), table.shape)
 
@@ -314,7 +316,7 @@ def _arrangement(tensors: list[Placed], indexes: list[Index]) -> tuple[Index, Sh
 
 
 def _operands(tensors: list[Placed], tables: list[Index], fold: Shape, first: bool | None) -> list[Node] | None:
-    """The operands as matrices that broadcast to `fold`, or None if a fixed one would have to repeat along the batch."""
+    """The operands as matrices that broadcast to `fold`, or None if a fixed one would repeat along the batch."""
     matrices = []
     for tensor, flat in zip(tensors, tables, strict=True):
         table = flat.reshape(fold)

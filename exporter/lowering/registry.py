@@ -1,8 +1,10 @@
 """The table from aten to ONNX. An operator has a lowering, or a decomposition into operators that do."""
 
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from torch._decomp import core_aten_decompositions
@@ -17,6 +19,8 @@ Operator = OpOverload | OpOverloadPacket[Any, Any]
 
 LOWERINGS: dict[Operator, Callable[..., Any]] = {}
 DECOMPOSITIONS: dict[Operator, Callable[..., Any]] = {}
+FAMILIES: dict[Operator, str] = {}
+"""The name of the file that registered each operator."""
 USER_RULES: dict[str, Callable[..., Any]] = {}
 """By name, because running a file again makes new objects for its custom operators."""
 
@@ -36,7 +40,7 @@ def _register(table: dict[Operator, Callable[..., Any]], operators: tuple[Operat
         for operator in operators:
             if operator in LOWERINGS or operator in DECOMPOSITIONS:
                 raise ValueError(f"{operator} already has a rule")
-            table[operator] = function
+            table[operator], FAMILIES[operator] = function, Path(sys._getframe(1).f_code.co_filename).stem
         return function
 
     return add

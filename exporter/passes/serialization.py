@@ -37,7 +37,9 @@ def serialize(
             names[node] = f"{names[node.inputs[0]]}_{node.attributes['place']}"
         elif node.value is not None:
             names[node] = f"k{number}"
-            graph.initializer.append(numpy_helper.from_array(node.value, names[node]))
+            # Barracuda reads a constant output only if it is an initializer itself.
+            graph.initializer.extend(numpy_helper.from_array(node.value, name) for name in (names[node], *aliases))
+            continue
         else:
             names[node] = aliases.pop(0) if aliases else f"t{number}"
             operands, attributes = [names[source] for source in node.inputs], dict(node.attributes)

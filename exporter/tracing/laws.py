@@ -31,8 +31,8 @@ def find_law(few: int, one: object, many: int, other: object) -> Law | None:
         # Any two points fit some shift. Counts give a whole one, or that of n - 1 where n is a multiple of the batch.
         if _is_whole(shift, 1e-7, largest=64):
             multiple, offset = 1, round(shift)
-        elif shift < 0 and _is_whole(1 / shift, 1e-3, largest=2**20):
-            multiple, offset = round(-1 / shift), -1
+        elif abs(shift) < 1 and _is_whole(1 / shift, 1e-3, largest=2**20):
+            multiple, offset = round(abs(1 / shift)), int(math.copysign(1, shift))
         else:
             continue
         return Law(multiple, offset, one / (multiple * few + offset) ** power, power)

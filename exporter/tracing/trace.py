@@ -1,5 +1,6 @@
 """Tracing a function at two batch sizes. Whatever differs between the two recordings depends on the batch."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -46,6 +47,8 @@ def transparent_kernels() -> Iterator[None]:
         ):
             stack.callback(switch, was)
             switch(False)
+        # Otherwise the gradient of a write to a view addresses memory by its strides.
+        stack.enter_context(torch.autograd._force_original_view_tracking(True))
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield
 
@@ -57,6 +60,8 @@ def _guarding_readers(recorder: Recorder) -> Iterator[None]:
     def guarded(method: Callable[..., Any]) -> Callable[..., Any]:
         def read(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
             if recorder.is_recording() and not recorder.is_constant(tensor):
+                if sys._getframe(1).f_code is functional.gaussian_nll_loss.__code__:
+                    return False  # Its check for a negative variance, which cannot be turned off.
                 recorder.refuse(READS_DATA)
             return method(tensor, *args, **kwargs)
 

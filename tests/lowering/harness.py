@@ -11,25 +11,27 @@ from simulator.runtimes.ort import open_session
 def _with_gradients(function, likes, batched, differentiate):
     def run(feeds):
         rows = len(feeds["rows"])
-        floats = [feeds[f"x{place}"].detach().requires_grad_(differentiate) for place in range(len(likes))]
+        floats = [feeds[f"x{place}"].detach().requires_grad_(wanted) for place, wanted in enumerate(differentiate)]
         arguments = [
-            values[:, : like.numel()].reshape(*([rows] * is_batched), *like.shape).to(like.dtype)
+            values[:, : like.numel()].reshape([rows] * is_batched + [*like.shape]).to(like.dtype)
             for values, like, is_batched in zip(floats, likes, batched, strict=True)
         ]
         results = function(*arguments)
         results = list(results) if isinstance(results, tuple | list) else [results]
         # Weights that depend on the result make a gradient that is sent to the wrong place show.
         terms = [(r * (r.detach().nan_to_num().clamp(-2, 2) + 3)).sum() for r in results if r.requires_grad]
-        grads = torch.autograd.grad(sum(terms), floats, allow_unused=True) if terms else []
+        grads = (
+            torch.autograd.grad(sum(terms), [x for x in floats if x.requires_grad], allow_unused=True) if terms else []
+        )
         return [result.detach() for result in (*results, *grads) if result is not None and result.numel()]
 
     return run
 
 
-def check(function, make, batched, *, target="portable", differentiate=True, tolerance=2e-5):
+def check(function, make, batched, *, target="portable", differentiate=None, tolerance=2e-5):
     """`make(rows)` gives the arguments, with a first dimension of `rows` for those that are `batched`."""
     likes = [value[0] if is_batched else value for value, is_batched in zip(make(1), batched, strict=True)]
-    run = _with_gradients(function, likes, batched, differentiate)
+    run = _with_gradients(function, likes, batched, differentiate or [True] * len(likes))
 
     def given(rows):
         flat = [

@@ -17,7 +17,8 @@ def operators():
 
 def samples(name):
     torch.manual_seed(0)
-    return list(operators()[name].sample_inputs("cpu", torch.float32, set_seed=False))
+    info = operators()[name]
+    return list(info.sample_inputs("cpu", torch.float32, requires_grad=info.supports_autograd, set_seed=False))
 
 
 def check_sample(name, sample, layout, *, rounded=False, target="portable", tolerance=2e-5):
@@ -27,7 +28,7 @@ def check_sample(name, sample, layout, *, rounded=False, target="portable", tole
     info = operators()[name]
     flat, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [place for place, leaf in enumerate(flat) if isinstance(leaf, torch.Tensor)]
-    tensors = [flat[place] for place in places]
+    tensors, wanted = [flat[place].detach() for place in places], [flat[place].requires_grad for place in places]
     if rounded:
         tensors = [
             (t / t.abs().max().clamp(min=2) * 2).round() + 0 if t.is_floating_point() and t.numel() else t
@@ -54,4 +55,4 @@ def check_sample(name, sample, layout, *, rounded=False, target="portable", tole
         return [widened(tensor, rows) if b else tensor for tensor, b in zip(tensors, batched, strict=True)]
 
     function = torch.vmap(call, tuple(0 if b else None for b in batched)) if layout == "mapped" else call
-    return check(function, make, batched, target=target, differentiate=info.supports_autograd, tolerance=tolerance)
+    return check(function, make, batched, target=target, differentiate=wanted, tolerance=tolerance)

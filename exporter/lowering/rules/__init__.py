@@ -15,6 +15,7 @@ from exporter.lowering.rules import (
     rearranging,
     reductions,
     special,
+    triangular,
 )
 
 __all__ = [
@@ -32,4 +33,5 @@ __all__ = [
     "rearranging",
     "reductions",
     "special",
+    "triangular",
 ]

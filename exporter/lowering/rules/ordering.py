@@ -12,7 +12,7 @@ aten = torch.ops.aten
 
 
 def _scan(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor], dtype: torch.dtype | None) -> Tensor:
-    """Hillis and Steele's scan, in log n steps. A product with a triangle would let an infinity spoil earlier totals."""
+    """Hillis and Steele's scan. A product with a triangle of ones would let an infinity spoil earlier totals."""
     x = x.to(dtype or (x.dtype if x.is_floating_point() else torch.int64), copy=True)
     size, reach = x.shape[dim] if x.ndim else 1, 1
     while reach < size:

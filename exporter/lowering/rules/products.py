@@ -48,10 +48,9 @@ def bmm(left: Placed, right: Placed) -> Placed:
     """[n, i, k] by [n, k, j]."""
     (count, rows, depth), columns = left.index.shape, right.index.shape[2]
     if _is_one_matrix(right) and left.axis in (None, 0, 1) and right.axis in (None, 0):
-        shared = Placed(right.source, right.index[0])
-        return matmul(left.reshape([-1, depth]), shared).reshape([*left.shape[:2], columns])
+        return _by_one_matrix(left, right)
     if _is_one_matrix(left) and right.axis in (None, 0, 2) and left.axis in (None, 0):
-        return bmm(right.permute((0, 2, 1)), left.permute((0, 2, 1))).permute((0, 2, 1))
+        return _by_one_matrix(right.permute((0, 2, 1)), left.permute((0, 2, 1))).permute((0, 2, 1))
     if left.axis == 0 or (left.axis is None and right.axis is None and count > _FEW_MATRICES and is_standard()):
         return _stacked(*in_step([left, right]))
     terms = rows * depth * columns
@@ -66,6 +65,11 @@ def bmm(left: Placed, right: Placed) -> Placed:
 def _is_one_matrix(stack: Placed) -> bool:
     """Whether this is one matrix, such as a weight, that was expanded."""
     return not stack.varies and bool((stack.index == stack.index[:1]).all())
+
+
+def _by_one_matrix(left: Placed, right: Placed) -> Placed:
+    product = matmul(left.reshape([math.prod(left.shape[:2]), left.shape[2]]), Placed(right.source, right.index[0]))
+    return product.reshape([*left.shape[:2], right.shape[2]])
 
 
 def _stacked(left: Placed, right: Placed) -> Placed:
