@@ -15,12 +15,13 @@ from simulator.errors import InputError, notices
 from simulator.files import PathLike, atomic_write, check_outputs
 from simulator.runtimes.ort_training.install import installed_folder
 from simulator.runtimes.ort_training.process import Process
+from simulator.verification.single import expect_one
 
 FILES = ("training_model.onnx", "eval_model.onnx", "optimizer_model.onnx", "checkpoint")
 
-_BATCH_SIZES = (4, 38, 2)
+_BATCH_SIZES = (4, 38, 9)
 _STEP_TOLERANCE = 1e-3
-"""Of a tensor's largest change. Its AdamW keeps the betas in float32, which alone costs up to 1e-4."""
+"""Of a tensor's largest change. Its AdamW keeps the betas in float32, so its bias correction is less exact."""
 
 
 def check_folder(folder: PathLike, out: PathLike | None, inputs: Iterable[PathLike | None]) -> None:
@@ -76,17 +77,19 @@ def _check(process: Process, peer: OrtPeer, program: Program) -> None:
     """Train from the checkpoint for a few steps. PyTorch follows, and keeps the moments."""
     use, manifest, state = program.uses[names.UPDATE], program.manifest(), program.initial_state()
     examples = program.examples(seed=program.learner.recipe.seed + 2000)
+    # With running statistics in place of the batch's, the evaluation model's loss is rightly another.
+    evaluates_otherwise = any(hasattr(module, "running_mean") for module in program.learner.modules())
     for rows in _BATCH_SIZES:
         batch = examples.feeds(use.inputs, rows)
         feeds = batch | {names.STATE_IN: state}
         evaluated, theirs = process.call("evaluate", batch), peer.differentiate(batch)
         if mismatch := judge_peer(manifest, peer.reference, feeds, theirs):
             raise _differs("training", f"the {mismatch.stage} stage of {mismatch.tensor}")
-        if not np.isclose(evaluated, theirs["loss"].item(), rtol=1e-3, atol=1e-6):
+        agrees = np.isclose(evaluated, theirs["loss"].item(), rtol=1e-3, atol=1e-6)
+        if not (np.isfinite(evaluated) if evaluates_otherwise else agrees):
             raise _differs("evaluation", "the loss")
 
-        stacked = ({name: np.array([values]) for name, values in group.items()} for group in (feeds, theirs))
-        stepped = np.array(peer.reference.expect(names.UPDATE, *stacked)[names.STATE][0], np.float32)
+        stepped = expect_one(peer.reference, names.UPDATE, feeds, theirs)[names.STATE]
         weights = process.call("step", batch[use.lr].item())
         ends = np.cumsum([slot.size for slot in peer.trained])
         for slot, found in zip(peer.trained, np.split(weights, ends[:-1]), strict=True):

@@ -22,10 +22,11 @@ from exporter.user_code import reporting
 from simulator.contract import names
 from simulator.errors import InputError
 
-_OPSET = 17
+_OPSET = 16
+"""From 17, LayerNorm is one operator, and onnxruntime-training fails to differentiate it as PyTorch writes it."""
 _EXAMPLE_ROWS = 3
 _PREFIX = "learner."
-_STAND_IN, _STAND_IN_SEED = "RandomNormalLike", -1.0
+_DOMAIN = "gradpack"
 
 
 class Forward(NamedTuple):
@@ -34,11 +35,11 @@ class Forward(NamedTuple):
     frozen: list[str]
     """The slots that it reads and the update does not train."""
     stops: list[str]
-    """The nodes that must become Identity once the gradient is built."""
+    """The nodes that must become an Identity of their last input once the gradient is built."""
 
 
 class _StopGradient(torch.autograd.Function):
-    """ONNX has no `detach`. This operator keeps its input's shape, and onnxruntime-training's gradient stops at it."""
+    """ONNX has no `detach`, so this leaves a mark."""
 
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ class _StopGradient(torch.autograd.Function):
 
     @staticmethod
     def symbolic(graph: Any, values: Any) -> Any:
-        return graph.op(_STAND_IN, values, seed_f=_STAND_IN_SEED)
+        return graph.op(f"{_DOMAIN}::StopGradient", values).setType(values.type())
 
 
 def _stopped(values: Tensor) -> Tensor:
@@ -71,15 +72,27 @@ def _smooth_l1(prediction: Tensor, target: Tensor, reduction: str = "mean", beta
     return _huber(prediction, target, reduction, beta) / beta
 
 
+def _batch_norm(values: Tensor, running_mean: Tensor, running_var: Tensor, **options: Any) -> Tensor:
+    """onnxruntime-training puts every BatchNormalization into training mode, a target network's too."""
+    if options["training"]:
+        return functional.batch_norm(values, running_mean, running_var, **options)
+    by_channel = (-1, *[1] * (values.dim() - 2))
+    values = (values - running_mean.view(by_channel)) / (running_var + options["eps"]).sqrt().view(by_channel)
+    if options["weight"] is not None:
+        values = values * options["weight"].view(by_channel)
+    return values if options["bias"] is None else values + options["bias"].view(by_channel)
+
+
 _REWRITES: dict[Any, Any] = {
     **dict.fromkeys((Tensor.detach, torch.detach, Tensor.data.__get__), _stopped),  # type: ignore[attr-defined]
+    functional.batch_norm: _batch_norm,
     functional.huber_loss: _huber,
     functional.smooth_l1_loss: _smooth_l1,
 }
 
 
 class _Rewriting(TorchFunctionMode):
-    """Keeps `detach` and `no_grad`, which the exporter drops, and spells out the losses that it lacks."""
+    """Keeps `detach` and `no_grad`, which the exporter drops, and spells out what either side gets wrong or lacks."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -96,8 +109,8 @@ class _LossAndScores(nn.Module):
 
     def forward(self, *feeds: Tensor) -> tuple[Tensor, ...]:
         batch, buffers = dict(zip(self._inputs, feeds, strict=True)), dict(self.learner.named_buffers())
-        scores = [self.learner.act(batch)["scores"]] if self._acts else []
         with _Rewriting():
+            scores = [self.learner.act(batch)["scores"]] if self._acts else []
             loss = self.learner.uses()[names.UPDATE].run(batch)["loss"]
         for name, values in buffers.items():
             owner, _, attribute = name.rpartition(".")
@@ -107,7 +120,9 @@ class _LossAndScores(nn.Module):
 
 def export_forward(program: Program, with_scores: bool) -> Forward:
     inputs = program.uses[names.UPDATE].inputs
-    acts = with_scores and all(name in inputs for name in program.uses[names.ACT].inputs if "noise" not in name)
+    if inputs.keys() != program.learner.uses()[names.UPDATE].inputs.keys():
+        raise InputError("onnxruntime-training cannot be given the noise of a model or loss that draws its own")
+    acts = with_scores and all(name in inputs for name in program.uses[names.ACT].inputs)
     module = _LossAndScores(copy.deepcopy(program.learner), list(inputs), acts)
     for part in module.modules():
         # Otherwise they would become constants.
@@ -136,12 +151,31 @@ def export_forward(program: Program, with_scores: bool) -> Forward:
     held, trained = _hold_tensors(model.graph, tensors), program.trains(names.UPDATE)
     if unread := set(trained) - set(held):
         raise InputError(f"cannot export the forward pass for onnxruntime-training: it loses {min(unread)}")
-    stops = [
-        node.name
-        for node in model.graph.node
-        if node.op_type == _STAND_IN and any(attribute.f == _STAND_IN_SEED for attribute in node.attribute)
-    ]
-    return Forward(model, [name for name in held if name in program.tensors and name not in trained], stops)
+    frozen = [name for name in held if name in program.tensors and name not in trained]
+    return Forward(model, frozen, _disguise_stops(model))
+
+
+def _disguise_stops(model: onnx.ModelProto) -> list[str]:
+    """Turn each mark into 2 ** noise_like(x), which has x's shape.
+
+    onnxruntime-training follows no gradient into an exponent, provided that nothing else reads it.
+    """
+    nodes, stops = [], list[str]()
+    for node in model.graph.node:
+        if node.domain != _DOMAIN:
+            nodes.append(node)
+            continue
+        first, second = f"{node.output[0]}.noise", f"{node.output[0]}.power"
+        nodes.append(onnx.helper.make_node("RandomNormalLike", node.input, [first], first))
+        nodes.append(onnx.helper.make_node("Pow", ["two", first], node.output, second))
+        stops += first, second
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    if stops:
+        model.graph.initializer.append(onnx.helper.make_tensor("two", onnx.TensorProto.FLOAT, [], [2]))
+    model.ClearField("opset_import")
+    model.opset_import.add(version=_OPSET)
+    return stops
 
 
 def _hold_tensors(graph: onnx.GraphProto, tensors: dict[str, Tensor]) -> list[str]:

@@ -17,6 +17,7 @@ from simulator.contract.graph import Graph
 from simulator.contract.manifest import Manifest
 from simulator.hosts.trainer import is_finite
 from simulator.verification.reference import Reference
+from simulator.verification.single import expect_one
 from simulator.verification.verifier import Judged, Mismatch, Mismatched, Verifier
 
 
@@ -78,8 +79,7 @@ class CrossCheck:
 
 def judge_peer(manifest: Manifest, reference: Reference, feeds: Tensors, theirs: Tensors) -> Mismatch | None:
     """Verify a peer's loss and gradient as if a host had made them, with every allowance for cancellation and kinks."""
-    stacked = ({name: np.array([values]) for name, values in group.items()} for group in (feeds, theirs))
-    results = {role: np.array(values[0]) for role, values in reference.expect(names.UPDATE, *stacked).items()} | theirs
+    results = expect_one(reference, names.UPDATE, feeds, theirs) | theirs
     if not is_finite(results):
         return Mismatch(1, names.UPDATE, "gradient", "gradient", np.inf, 0.0)
     try:

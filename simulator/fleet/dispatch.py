@@ -38,4 +38,9 @@ def _run(paths: Iterable[str], workers: Workers, lost: list[str], alone: bool) -
             except workers.deaths:
                 lost.append(path)
             except CancelledError as error:
-                raise InputError("the workers' scheduler went away before every trace was checked") from error
+                raise InputError("lost the scheduler before every trace was checked") from error
+            except InputError:
+                raise
+            except Exception as error:  # A trace's own faults are results, so this is the workers' installation.
+                reason = str(error).partition("\n")[0]
+                raise InputError(f"the workers failed: {type(error).__name__}: {reason}") from error

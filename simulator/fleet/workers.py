@@ -1,18 +1,21 @@
 """The three places where traces can be checked, behind one small interface."""
 
+import contextlib
 import functools
+import logging
 import multiprocessing
 import os
 import pickle
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from simulator.errors import InputError
+from simulator.errors import InputError, notices
 from simulator.fleet.checking import Checked, Checker, Trace
 
 MAX_SENT_BYTES = 2**31 - 1
@@ -92,18 +95,29 @@ class Cluster(Workers):
             self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}") from error
-        self._executor = self._client.get_executor(pure=False)
+        self._address, self._executor = address, self._client.get_executor(pure=False)
+        if not self._client.nthreads():
+            notices.warning(f"{address} has no workers yet: waiting for one")
 
     def capacity(self) -> int:
-        return max(2, 2 * len(self._client.nthreads()))
+        with contextlib.suppress(OSError):
+            if self._client.status == "running":
+                return max(2, 2 * len(self._client.nthreads()))
+        raise InputError(f"lost the Dask scheduler at {self._address} before every trace was checked")
 
     def submit(self, path: str) -> Future[Checked]:
         if Path(path).stat().st_size > MAX_SENT_BYTES:
             raise OSError("it is larger than 2 GiB, the limit for a cluster")
-        return self._executor.submit(_check, self._job, Trace(path, Path(path).read_bytes()))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._executor.submit(_check, self._job, Trace(path, Path(path).read_bytes()))
 
     def close(self) -> None:
-        self._client.close()
+        from distributed.utils import silence_logging_cmgr
+
+        # Closing a client that has lost its scheduler logs tracebacks.
+        with silence_logging_cmgr(logging.CRITICAL):
+            self._client.close()
 
 
 def _packed(checker: Checker, dumps: Callable[[Any], bytes]) -> bytes:

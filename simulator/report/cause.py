@@ -107,9 +107,9 @@ def _constant_ratio(found: Values, expected: Values) -> float | None:
     if np.count_nonzero(expected) < _FEWEST_VALUES:
         return None
     ratio = float(found @ expected / (expected @ expected))
-    # A step is the difference of two stored weights, so it carries their rounding: allow ten times as much.
-    fits = np.linalg.norm(found - ratio * expected) <= 10 * _CLOSE * np.linalg.norm(found - expected)
-    return ratio if fits and np.linalg.norm(found - ratio * expected) <= _CLOSE * np.linalg.norm(found) else None
+    remaining, difference, size = map(np.linalg.norm, (found - ratio * expected, found - expected, found))
+    # A step is the difference of two stored weights and carries their rounding, so more of it may remain.
+    return ratio if remaining <= 10 * _CLOSE * difference and remaining <= _CLOSE * size else None
 
 
 def _is_permutation(found: Values, expected: Values) -> bool:

@@ -5,9 +5,11 @@ import numpy as np
 from simulator.contract import names
 from simulator.contract.call import Call
 from simulator.contract.manifest import Manifest
+from simulator.contract.state import Floats
 from simulator.errors import InputError
 from simulator.report.history import History
-from simulator.verification.reference import Array, Reference
+from simulator.verification.reference import Reference
+from simulator.verification.single import expect_one
 
 LONGEST_RUN = 5000
 """Updates. These cannot be batched, and by then float32 trainers have long parted."""
@@ -17,8 +19,8 @@ class Drift:
     def __init__(self, manifest: Manifest, reference: Reference, history: History) -> None:
         self._reference, self._history = reference, history
         self._spans = [slot.span for slot in manifest.state.slots if slot.role == "parameter"]
-        self._state: Array | None = None
-        self._start: Array = np.empty(0)
+        self._state: Floats | None = None
+        self._start: Floats = np.empty(0, np.float32)
         self._revision = self._updates = 0
 
     def follow(self, call: Call) -> None:
@@ -34,9 +36,9 @@ class Drift:
         if self._updates == LONGEST_RUN:
             return f"It is followed for the first {LONGEST_RUN:,} updates."
         self._revision = call.revision
-        feeds = {name: np.array([values]) for name, values in (call.feeds | {names.STATE_IN: self._state}).items()}
+        feeds = call.feeds | {names.STATE_IN: self._state}
         try:
-            self._state = np.array(self._reference.expect(call.use, feeds, {})[names.STATE][0])
+            self._state = expect_one(self._reference, call.use, feeds)[names.STATE]
         except InputError:
             return f"It ends at update {call.update:,}, where PyTorch could not go on."
         state = call.results[names.STATE]
@@ -48,5 +50,5 @@ class Drift:
             self._history.travel.add(call.update, self._largest(state - self._start))
         return ""
 
-    def _largest(self, difference: Array) -> float:
+    def _largest(self, difference: Floats) -> float:
         return max(float(np.abs(difference[0, span]).max()) for span in self._spans)

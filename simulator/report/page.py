@@ -38,7 +38,9 @@ def write_run(path: PathLike, graph: Graph, outcome: Outcome, history: History, 
         "evidence": history.evidence and charts.evidence(*history.evidence),
     }
     rows = _rows(graph, history)
-    _write(path, "run", graph, outcome.verdict, outcome, history=history, charts=figures, rows=rows, cut=cut)
+    exact = [row.tensor for row in rows if row.cells.keys() == {"value"} and not row.cells["value"].share]
+    table = {"rows": [row for row in rows if row.tensor not in exact], "exact": exact}
+    _write(path, "run", graph, outcome.verdict, outcome, history=history, charts=figures, cut=cut, **table)
 
 
 def write_training(path: PathLike, graph: Graph, training: "Training", history: History) -> None:
@@ -82,7 +84,8 @@ def _rows(graph: Graph, history: History) -> list[Row]:
         column = "value" if column in ("forward", "state") else column
         cells[tensor][column] = max(worst, cells[tensor].get(column, worst))
     shapes = {name: " \N{MULTIPLICATION SIGN} ".join(map(str, slot.shape)) for name, slot in slots.items()}
-    return [Row(tensor, shapes.get(tensor, ""), found) for tensor, found in cells.items()]
+    rows = [Row(tensor, shapes.get(tensor, ""), found) for tensor, found in cells.items()]
+    return sorted(rows, key=lambda row: "gradient" not in row.cells)
 
 
 def _share(share: float) -> str:
@@ -105,6 +108,7 @@ def _write(path: PathLike, template: str, graph: Graph, verdict: str, result: ob
         "whole": "{:,.0f}".format,
         "figure": "{:.4g}".format,
         "share": _share,
+        "sentence": lambda text: text[:1].upper() + text[1:],
         "image": lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode(),
     }
     weights = sum(slot.size for slot in graph.manifest.state.slots if slot.role == "parameter")

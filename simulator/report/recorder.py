@@ -76,8 +76,8 @@ class Recorder:
         for stage in dict.fromkeys(stages.tolist()):
             history.stages.setdefault(stage, Series()).add(updates, shares[:, stages == stage].max(axis=1))
         for column, (section, row) in enumerate(zip(sections, shares.argmax(axis=0), strict=True)):
-            figures = (float(values[row, column]) for values in (shares, findings.errors, findings.limits))
-            worst, key = Worst(*figures, calls[row].update), (section.stage, section.tensor)  # type: ignore[call-arg]
+            share, error, limit = (float(values[row, column]) for values in (shares, findings.errors, findings.limits))
+            worst, key = Worst(share, error, limit, calls[row].update), (section.stage, section.tensor)
             if key not in history.worst or worst.share > history.worst[key].share:
                 history.worst[key] = worst
         history.excused.add(updates[findings.excused], shares[findings.excused].max(axis=1))

@@ -10,6 +10,7 @@ from simulator.contract.manifest import Manifest
 from simulator.errors import InputError
 from simulator.report.history import Cause
 from simulator.verification.reference import Array, Reference
+from simulator.verification.single import expect_one
 from simulator.verification.verifier import Mismatch
 
 _CLOSE = 0.01
@@ -28,8 +29,7 @@ def reproduce(mismatch: Mismatch, manifest: Manifest, call: Call, reference: Ref
 
     def gap(changes: Tensors) -> Array:
         """The host's results less PyTorch's on the changed feeds, each relative to its size."""
-        feeds = {name: np.array([values], np.float32) for name, values in (call.feeds | changes).items()}
-        expected = reference.expect(call.use, feeds, {})
+        expected = expect_one(reference, call.use, call.feeds | changes)
         found = ((call.results[role].ravel(), expected[role].ravel()) for role in roles)
         return np.hstack([(host - ours) / (np.abs(host).max() or 1) for host, ours in found]).astype(np.float64)
 

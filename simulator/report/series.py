@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-BUCKETS = 512
+BUCKETS = 256
 
 Values = NDArray[np.float64]
 

@@ -13,6 +13,7 @@ from simulator.errors import InputError
 from simulator.runtimes.ort_training.install import installed_folder
 
 _NO_GRADIENT = re.compile(r"gradient builder has not been registered:? (\w+)")
+_CPP_LOCATION = re.compile(r"\S+\.(?:cc|h):\d+ [^(]*\([^)]*\)(?: const)? ")
 
 
 class Process:
@@ -51,4 +52,5 @@ class Process:
             return result
         if operator := _NO_GRADIENT.search(error):
             raise InputError(f"onnxruntime-training has no gradient for the operator {operator[1]}")
-        raise InputError(f"onnxruntime-training cannot train this model: {error.strip().partition(chr(10))[0]}")
+        reason = _CPP_LOCATION.sub("", error.strip().partition("\n")[0])
+        raise InputError(f"onnxruntime-training cannot train this model: {reason}")

@@ -82,11 +82,14 @@ def _repaired(model: onnx.ModelProto, stops: set[str]) -> onnx.ModelProto:
     for node in model.graph.node:
         if node.name in stops:
             node.op_type = "Identity"
-            del node.attribute[:]
+            del node.input[:-1], node.attribute[:]
         for attribute in node.attribute:
             # Mode 0 is PyTorch's AdamW. The default is that of the transformers library.
             if (node.op_type, attribute.name) == ("AdamWOptimizer", "adam_mode"):
                 attribute.i = 0
+            # Its evaluation model switches the mode off, and keeps outputs that only training may have.
+            if (node.op_type, attribute.name, attribute.i) == ("BatchNormalization", "training_mode", 0):
+                del node.output[1:]
     return model
 
 
