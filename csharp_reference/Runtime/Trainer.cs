@@ -14,6 +14,7 @@ namespace Gradpack
     public sealed class Trainer : IDisposable
     {
         private const int ExpertRowsBesideRollouts = 1 << 14;
+        private const long DefaultBufferBytes = 512 << 20;
 
         private readonly Manifest manifest;
         private readonly Use[] learningUses;
@@ -31,19 +32,35 @@ namespace Gradpack
             LearnsFromExpert = learningUses.Any(use => use.ReadsExpert);
             ByteImages = options.ByteImages;
             int batchSize = InRange(options.BatchSize ?? manifest.Loop.BatchSize, LoopSpec.MaxBatch, nameof(options.BatchSize));
-            int rows = InRange(options.BufferSize ?? manifest.Loop.BufferSize, LoopSpec.MaxRows, nameof(options.BufferSize));
-            int expertRows = InRange(options.ExpertBufferSize ?? (manifest.Loop is ReplaySpec ? rows : ExpertRowsBesideRollouts), LoopSpec.MaxRows, nameof(options.ExpertBufferSize));
 
             Columns columns = manifest.Columns;
-            RowBuffer Buffer(IEnumerable<int> kept, int capacity) => new RowBuffer(manifest, kept, capacity, ByteImages);
-            expert = new Pool(Buffer(columns.ReadBy(learningUses, expert: true), expertRows));
+            RowBuffer Buffer(IEnumerable<int> kept, int? chosen, int usual, string option)
+            {
+                int rows = chosen ?? (int)Math.Clamp(DefaultBufferBytes / RowBuffer.RowBytes(manifest, kept, ByteImages), 1, usual);
+                return new RowBuffer(manifest, kept, InRange(rows, LoopSpec.MaxRows, option), ByteImages);
+            }
+            int usualExpertRows = manifest.Loop is ReplaySpec ? options.BufferSize ?? manifest.Loop.BufferSize : ExpertRowsBesideRollouts;
+            expert = new Pool(Buffer(columns.ReadBy(learningUses, expert: true), options.ExpertBufferSize, Math.Max(1, usualExpertRows), nameof(options.ExpertBufferSize)));
             Runner = new Runner(engine, manifest, expert, options.Seed, batchSize);
             actor = new Actor(Runner);
-            IEnumerable<int> read = columns.ReadBy(manifest.Uses, expert: false), computed = Enumerable.Range(columns.OfStep, columns.Count - columns.OfStep);
+
+            IEnumerable<int> read = columns.ReadBy(manifest.Uses, expert: false);
+            int? wanted = options.BufferSize;
+            if (manifest.Loop is RolloutSpec)
+            {
+                // A rollout's size is part of the algorithm, so it is never reduced to save memory.
+                wanted ??= manifest.Loop.BufferSize;
+                read = read.Concat(Enumerable.Range(columns.OfStep, columns.Count - columns.OfStep)).Append(Columns.Done);
+            }
+            RowBuffer buffer = Buffer(read, wanted, manifest.Loop.BufferSize, nameof(options.BufferSize));
+            BufferSize = buffer.Capacity;
             Loop = manifest.Loop is RolloutSpec rollout
-                ? new RolloutLoop(Runner, rollout, Buffer(read.Concat(computed).Append(Columns.Done), rows))
-                : (ILoop)new ReplayLoop(Runner, (ReplaySpec)manifest.Loop, Buffer(read, rows), expertRows);
+                ? new RolloutLoop(Runner, rollout, buffer)
+                : (ILoop)new ReplayLoop(Runner, (ReplaySpec)manifest.Loop, buffer, expert.Observed.Capacity);
         }
+
+        /// <summary>The rows of the replay buffer, or of one rollout.</summary>
+        public int BufferSize { get; }
 
         public Spaces Spaces => manifest.Spaces;
 
@@ -94,6 +111,8 @@ namespace Gradpack
         internal ILoop Loop { get; }
 
         internal bool ByteImages { get; }
+
+        private ReplayLoop Replay => Loop as ReplayLoop ?? throw new InvalidOperationException("this graph learns only from its own latest rollout");
 
         /// <summary>Reads an <c>.onnx</c> file, to run it in plain C#.</summary>
         public static Trainer Open(string path, TrainerOptions? options = null) => new Trainer(ManagedEngine.Load(path), options);
@@ -197,8 +216,6 @@ namespace Gradpack
             Loop.CountExpertStep();
             return serial;
         }
-
-        private ReplayLoop Replay => Loop as ReplayLoop ?? throw new InvalidOperationException("this graph learns only from its own latest rollout");
 
         private static int InRange(int value, int most, string name) =>
             value >= 1 && value <= most ? value : throw new ArgumentOutOfRangeException(name, $"{name} must be between 1 and {most}");

@@ -1,6 +1,9 @@
 namespace Gradpack
 {
-    /// <summary>What is fixed for a trainer's life. A size that is null comes from the graph.</summary>
+    /// <summary>
+    /// What is fixed for a trainer's life. A size that is null comes from the graph, except that a replay or expert
+    /// buffer then gets at most 512 MiB.
+    /// </summary>
     public sealed class TrainerOptions
     {
         public long Seed { get; set; }

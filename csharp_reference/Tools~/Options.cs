@@ -40,6 +40,11 @@ namespace Gradpack.Tools
 
         public string Required(string name) => Optional(name) ?? throw new UsageException($"{name} is required");
 
+        public int? Count(string name) =>
+            Optional(name) is not string text ? (int?)null
+            : ushort.TryParse(text, NumberStyles.None, CultureInfo.InvariantCulture, out ushort value) && value > 0 ? value
+            : throw new UsageException($"{name} must be a whole number from 1 to {ushort.MaxValue}");
+
         public double Number(string name, double fallback) =>
             Optional(name) is not string text ? fallback
             : double.TryParse(text, NumberStyles.Float, CultureInfo.InvariantCulture, out double value) ? value

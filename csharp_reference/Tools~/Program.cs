@@ -4,20 +4,13 @@ using System.IO;
 
 namespace Gradpack.Tools
 {
-    /// <summary>A subcommand.</summary>
-    internal interface ICommand
-    {
-        string Usage { get; }
-
-        void Execute(Options options);
-    }
-
     internal static class Program
     {
         private const int BadInput = 2;
 
         private static readonly Dictionary<string, ICommand> Commands = new Dictionary<string, ICommand>
         {
+            ["bench"] = new BenchCommand(),
             ["kernels"] = new KernelsCommand(),
             ["run"] = new RunCommand(),
             ["simulate"] = new SimulateCommand(),

@@ -1,5 +1,4 @@
 using System;
-using System.Collections.Generic;
 using System.Diagnostics;
 using System.Linq;
 
@@ -46,14 +45,14 @@ namespace Gradpack.Tools
                 }
                 (state.Data, next.Data) = (next.Data, state.Data);
             }
-            double perUpdate = MedianMicroseconds(Update, seconds);
+            double perUpdate = Timing.MedianMicroseconds(Update, seconds);
 
             using IPlan act = engine.Prepare(new[] { "output" }, _ => 1);
             foreach (Port input in act.Inputs)
             {
                 input.Data = input.Name == StateIn ? state.Data : Sample(input, 1, random);
             }
-            double perAction = MedianMicroseconds(act.Run, seconds / 4);
+            double perAction = Timing.MedianMicroseconds(act.Run, seconds / 4);
 
             Console.WriteLine(FormattableString.Invariant(
                 $"{{\"kernels\": \"{engine.Kernels.Name}\", \"updates\": {updates}, \"update_us\": {perUpdate:0.00}, \"act_us\": {perAction:0.00}, \"first_update_s\": {firstUpdate:0.000} }}"));
@@ -68,26 +67,5 @@ namespace Gradpack.Tools
             "action_masks" or "next_action_masks" => 1,
             _ => (float)random.NextDouble(),
         });
-
-        /// <summary>Rounds last about a quarter of a millisecond, so that few are interrupted by another process.</summary>
-        private static double MedianMicroseconds(Action action, double seconds)
-        {
-            var rounds = new List<double>();
-            var total = Stopwatch.StartNew();
-            int calls = 1;
-            do
-            {
-                long start = Stopwatch.GetTimestamp();
-                for (int i = 0; i < calls; i++)
-                {
-                    action();
-                }
-                rounds.Add((Stopwatch.GetTimestamp() - start) * 1e6 / Stopwatch.Frequency / calls);
-                calls = (int)Math.Clamp(250 / rounds[^1], 1, 10_000);
-            }
-            while (total.Elapsed.TotalSeconds < seconds);
-            rounds.Sort();
-            return rounds[rounds.Count / 2];
-        }
     }
 }

@@ -30,7 +30,7 @@ namespace Gradpack
             callsToSkip = new int[runner.Manifest.Uses.Length];
             // No state is all zeros, because each ends in a fingerprint.
             lastState = new float[runner.State.Length];
-            string platform = $"C# on {RuntimeInformation.FrameworkDescription}, {RuntimeInformation.ProcessArchitecture}, {runner}";
+            string platform = $"{RuntimeInformation.FrameworkDescription}, {RuntimeInformation.ProcessArchitecture}, C# trainer with {runner}";
             byte[] header = Encoding.UTF8.GetBytes($"{{\"format\":{Format},\"graph_id\":{Json.Quote(runner.Manifest.GraphId)},\"platform\":{Json.Quote(platform)}}}");
             stream.Write(Encoding.ASCII.GetBytes("GPTRACE\n"));
             Write((uint)header.Length);

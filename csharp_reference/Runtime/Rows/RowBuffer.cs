@@ -32,6 +32,10 @@ namespace Gradpack.Rows
 
         public int Count { get; private set; }
 
+        /// <summary>The memory that a row takes, with its two links.</summary>
+        public static long RowBytes(Manifest manifest, IEnumerable<int> kept, bool byteImages) =>
+            2 * sizeof(int) + kept.Sum(column => (long)manifest.Columns.Width(column) * (byteImages && manifest.Columns.IsImage(column) ? 1 : sizeof(float)));
+
         public int Following(int row) => following[row];
 
         /// <summary>How many rows of its trajectory came before this one.</summary>
@@ -85,8 +89,8 @@ namespace Gradpack.Rows
             var made = new Column?[layout.Count];
             foreach (int column in kept)
             {
-                int width = layout.Width(column), sensor = layout.Sensor(column);
-                made[column] = byteImages && sensor >= 0 && manifest.Spaces.IsImage(sensor)
+                int width = layout.Width(column);
+                made[column] = byteImages && layout.IsImage(column)
                     ? new ByteColumn(new byte[Capacity * width], width)
                     : (Column)new FloatColumn(new float[Capacity * width], width);
             }

@@ -1,0 +1,29 @@
+namespace Gradpack.Examples
+{
+    /// <summary>One agent learns CartPole. The graph from a bare <c>gradpack export</c> makes this DQN.</summary>
+    internal static class OneAgent
+    {
+        public static void Learn(string graphPath, string statePath, int steps, int seed)
+        {
+            var game = new CartPole(seed);
+
+            using var trainer = Trainer.Open(graphPath, new TrainerOptions { Seed = seed });
+            trainer.EndSchedulesAt(steps);
+            Agent agent = trainer.CreateAgent();
+            agent.Sense(game.Reset());
+            for (int step = 0; step < steps; step++)
+            {
+                agent.Act();
+                Ending ending = game.Step(agent.Choice());
+                agent.Sense(game.State);
+                agent.Observe(reward: 1, ending);
+                if (ending != Ending.None)
+                {
+                    agent.Sense(game.Reset());
+                }
+                trainer.Update();
+            }
+            trainer.Save(statePath);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+using System;
+using System.Collections.Generic;
+using System.IO;
+using Gradpack;
+using Gradpack.Examples;
+
+var examples = new Dictionary<string, (Action<string, string, int, int> Learn, int Steps)>
+{
+    ["dqn"] = (OneAgent.Learn, 100_000),
+    ["ppo"] = (ManyAgents.Learn, 100_000),
+    ["copy"] = (CopyPlayer.Learn, 10_000),
+};
+int seed = 0;
+if (args.Length is not (3 or 4) || !examples.TryGetValue(args[0], out var example) || (args.Length == 4 && !int.TryParse(args[3], out seed)))
+{
+    Console.Error.WriteLine("usage: dqn|ppo|copy GRAPH.onnx STATE_TO_WRITE [SEED]");
+    return 2;
+}
+try
+{
+    using var trainer = Trainer.Open(args[1]);
+    Console.WriteLine(FormattableString.Invariant($"mean return before: {CartPole.MeanReturn(trainer):0.0}"));
+    example.Learn(args[1], args[2], example.Steps, seed);
+    trainer.Load(args[2]);
+    Console.WriteLine(FormattableString.Invariant($"mean return after: {CartPole.MeanReturn(trainer):0.0}"));
+    return 0;
+}
+catch (Exception error) when (error is GraphException or IOException or ArgumentException or InvalidOperationException)
+{
+    Console.Error.WriteLine(error.Message);
+    return 2;
+}

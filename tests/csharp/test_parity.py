@@ -1,0 +1,190 @@
+"""The C# trainer makes the calls that Python's host would, feed for feed, and PyTorch agrees with their results."""
+
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import exporter
+import simulator
+from simulator.contract import names
+from simulator.contract.state import COUNTER_BASE, read_state, write_state
+from simulator.errors import InputError
+from simulator.hosts.environment import Environments
+from simulator.hosts.playing import Players, play_and_replay, play_rollouts
+from simulator.hosts.pools import Pool
+from simulator.hosts.recorded import learn_from_recording
+from simulator.hosts.settings import ending_at
+from simulator.hosts.trainer import Trainer
+from simulator.runtimes.dotnet import playback
+from simulator.transitions import CARTPOLE, Transitions
+from simulator.verification.verifier import Mismatched
+from tests import support
+from tests.csharp.conftest import command_for
+from tests.csharp.learners import LEARNERS, checks, graph, graph_file, play_command, recording
+from tests.csharp.world import World
+
+
+@pytest.fixture(autouse=True)
+def processes(monkeypatch):
+    """No test may leave a process running."""
+    started = []
+
+    class Watched(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            started.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Watched)
+    yield started
+    assert all(process.returncode is not None for process in started)
+
+
+def in_csharp(name, transitions=None, **options):
+    demo = recording(name, 30, seed=1) if graph(name).manifest.needs_expert else None
+    options = {"updates": 11, "seed": 2**63 - 1, "demo": demo} | options
+    return support.verified(graph(name), transitions or recording(name), runtime="csharp", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "host"),
+    [(name, "dotnet") for name in LEARNERS] + [(name, "mono") for name in ("dqn_many", "ppo_memory", "ppo_rewards")],
+)
+def test_every_learner_matches(name, host, monkeypatch):
+    monkeypatch.setattr(playback, "tool_command", lambda: command_for(host))
+    outcome = in_csharp(name)
+    assert (outcome.verdict, outcome.verified_updates) == ("match", 11), outcome
+    assert set(outcome.verified_calls) >= set(graph(name).manifest.uses) - {names.ACT}
+    assert ("Mono" in outcome.platform) == (host == "mono")
+
+
+@pytest.mark.parametrize(("name", "updates"), [("bc_memory", 3), ("ppo_rewards", 3), ("ppo_rewards", 4)])
+def test_the_device_stops_where_python_does(name, updates):
+    rows = recording(name)
+    trainer = Trainer(graph(name).manifest, None, graph(name).initial_state, expert=Pool.in_order(rows, rows.last))
+    with playback.csharp_runtime(graph(name), trainer, rows, rows, updates) as trainer.runtime:
+        learn_from_recording(trainer, rows, updates)
+        assert trainer.runtime.next_call() is None
+
+
+@pytest.mark.parametrize(("name", "batch_size"), [("dqn", 1), ("ppo_memory", 3), ("ppo_hybrid", 100)])
+def test_options_reach_the_device(name, batch_size):
+    assert in_csharp(name, batch_size=batch_size, lr=0.003, gamma=0.7, updates=3).verdict == "match"
+
+
+def test_byte_images_and_rows_outside_their_branch():
+    rows = recording("ppo_memory")
+    rows = replace(rows, frames=((rows.frames[0] * 255).astype(np.uint8), rows.frames[1]))
+    rows.action[[5, 6, 30], 1] = 3
+    assert in_csharp("ppo_memory", rows, updates=3).verdict == "match"
+
+
+def test_an_expert_needs_only_observations_and_actions():
+    full = recording("bc_memory").columns()
+    bare = {name: full[name][:] for name in ("obs_0", "obs_1", "action")}
+    rows = Transitions.from_columns(bare, LEARNERS["bc_memory"][0], needs=())
+    assert in_csharp("bc_memory", rows, demo=None).verdict == "match"
+
+
+@pytest.mark.parametrize("name", ["dqn_many", "ppo_rewards"])
+@pytest.mark.parametrize("count", [2**24 - 2, 2**32 - 2])
+def test_counters_pass_powers_of_two(name, count, tmp_path):
+    layout, state = graph(name).manifest.state, graph(name).initial_state.copy()
+    for slot in layout.slots:
+        if slot.name.endswith(".step") or slot.name == "steps.count":
+            state[0, slot.span] = count % COUNTER_BASE, count // COUNTER_BASE
+    write_state(path := tmp_path / "old.state", state)
+    assert in_csharp(name, state=path, save_state=path, updates=5).verdict == "match"
+    assert layout.counters(read_state(path, layout))["update.step"] == count + 5
+
+
+def test_a_run_that_blows_up_is_diverged():
+    assert in_csharp("dqn", lr=1e38).verdict == "diverged"
+
+
+@pytest.mark.parametrize(
+    ("fault", "tensor"),
+    [
+        ("none", None),
+        ("flipped_done", "done"),
+        ("swapped_axes", "obs_0"),
+        ("stale_state", names.STATE_IN),
+        ("early_exit", "the order of calls"),
+    ],
+)
+def test_a_fault_in_the_host_is_a_mismatch(fault, tensor, monkeypatch):
+    monkeypatch.setattr(playback, "tool_command", lambda: [*checks(), "fault", fault])
+    outcome = in_csharp("dqn_many")
+    first = outcome.first_mismatch
+    assert outcome.verdict == ("mismatch" if tensor else "match")
+    assert not tensor or (first.update, first.stage, first.tensor) == (3, "host", tensor)
+
+
+def test_a_crash_is_an_error_with_its_cause(monkeypatch):
+    monkeypatch.setattr(playback, "tool_command", lambda: [*checks(), "fault", "crash"])
+    with pytest.raises(InputError, match="the C# trainer failed: out of luck"):
+        in_csharp("dqn")
+
+
+def test_a_graph_that_is_not_portable_is_refused():
+    standard = support.graph(target="standard")
+    with pytest.raises(InputError, match="only portable graphs"):
+        simulator.simulate(CARTPOLE, standard, runtime="csharp")
+
+
+def test_the_device_ends_when_its_reader_goes_away(processes):
+    trainer = Trainer(graph("dqn").manifest, None, graph("dqn").initial_state)
+    with playback.csharp_runtime(graph("dqn"), trainer, recording("dqn"), None, 2**47):
+        processes[-1].stdin.close()
+        processes[-1].stdout.close()
+        processes[-1].wait(30)
+
+
+def test_the_command_needs_no_torch_and_its_trace_verifies(tmp_path):
+    path = graph_file("dqn", tmp_path)
+    options = ("--graph", path, "--runtime", "csharp", "--updates", 5, "--no-verify", "--save-trace", "run.trace")
+    assert "torch" not in support.modules_after("simulate", "--transitions", CARTPOLE, *options, cwd=tmp_path)
+    outcome = simulator.verify(tmp_path / "run.trace", path, reference=exporter.reference())
+    assert (outcome.verdict, outcome.verified_updates, "C#" in outcome.platform) == ("match", 5, True)
+
+
+def play_beside_python(name, folder, seed=5, host="dotnet", state=None):
+    """Both hosts play the same game through their public calls: sensing, masks, exploring, memories and endings."""
+    manifest, replays = graph(name).manifest, name.startswith("dqn")
+    agents, steps = (1, 160) if replays else (4, 120)
+    pace = 16 * manifest.loop.update_every if replays else 1
+    command = play_command(
+        graph_file(name, folder), agents=agents, frames=steps // agents, frames_per_update=pace, host=host
+    )
+    state = graph(name).initial_state if state is None else state
+    write_state(folder / "start.state", state)
+    with playback.play_back(manifest, [*command, "1", folder / "start.state"]) as device:
+        settings = ending_at(manifest.settings, 1000)
+        trainer = Trainer(manifest, device, state, settings=settings, seed=seed)
+        calls = []
+        trainer.listeners.append(calls.append)
+        players = Players(trainer, Environments(lambda: World(manifest.spaces), manifest.spaces, agents, 0), max)
+        (play_and_replay if replays else play_rollouts)(players, manifest.loop, steps, int)
+        assert device.next_call() is None
+    return [call for call in calls if call.use == names.UPDATE]
+
+
+@pytest.mark.parametrize("host", ["dotnet", "mono"])
+@pytest.mark.parametrize("name", ["dqn_many", "ppo_hybrid", "ppo_recurrent"])
+def test_live_agents_feed_what_pythons_do(name, host, tmp_path):
+    assert len(play_beside_python(name, tmp_path, host=host)) >= 12
+
+
+def test_rows_keep_the_sample_that_was_clipped_for_playing(tmp_path):
+    # The world's reward is the action as played, which Python's environment clips by itself.
+    state = graph("ppo_hybrid").initial_state.copy()
+    state[0, graph("ppo_hybrid").manifest.state["log_sigma"].span] = 2
+    updates = play_beside_python("ppo_hybrid", tmp_path, state=state)
+    assert max(np.abs(call.feeds["action"][:, 0]).max() for call in updates) > 1
+
+
+@pytest.mark.parametrize("name", ["dqn_many", "ppo_hybrid"])
+def test_another_seed_does_not_pass_for_the_same_play(name, tmp_path):
+    with pytest.raises(Mismatched):
+        play_beside_python(name, tmp_path, seed=6)

@@ -1,0 +1,65 @@
+"""What the trainer promises a game, and the examples that show it."""
+
+import json
+import re
+import subprocess
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from simulator.contract.state import read_state
+from simulator.runtimes.dotnet import SOURCES, tool_command
+from simulator.transitions import write_transitions
+from tests import support
+from tests.csharp.conftest import command_for
+from tests.csharp.learners import LEARNERS, checks, graph_file, recording
+
+BEHAVIOURS = re.findall(r"public void (\w+)\(\)", (Path(__file__).parent / "checks" / "Behaviour.cs").read_text())
+EXAMPLES = SOURCES / "Samples~"
+
+
+def printed_by(*command):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module", params=["dotnet", "mono"])
+def outcomes(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("graphs")
+    for name in LEARNERS:
+        graph_file(name, folder)
+    write_transitions(recording("bc"), folder / "bc.rows")
+    return dict(line.split(" ", 1) for line in printed_by(*checks(request.param), "behaviour", folder).splitlines())
+
+
+@pytest.mark.parametrize("behaviour", BEHAVIOURS)
+def test_behaviour(outcomes, behaviour):
+    assert outcomes[behaviour] == "passed"
+
+
+@pytest.mark.parametrize(("example", "settings"), [("dqn", {}), ("ppo", {"algo": "ppo"}), ("copy", {"algo": "bc"})])
+def test_an_example_learns_cartpole(example, settings, tmp_path):
+    graph, path, state = support.graph(**settings), tmp_path / "model.onnx", tmp_path / "agent.state"
+    path.write_bytes(graph.model.SerializeToString())
+    printed = printed_by(*tool_command(project=EXAMPLES / "Gradpack.Examples.csproj"), example, path, state)
+    before, after = (float(line.split()[-1]) for line in printed.splitlines())
+    assert before < 200
+    assert after >= 475
+    assert graph.manifest.state.counters(read_state(state, graph.manifest.state))["update.step"] > 1000
+
+
+def test_the_documented_agent_is_the_example():
+    page = (support.ROOT / "docs" / "csharp.md").read_text(encoding="utf-8")
+    first = re.search(r"```csharp\n(.*?)```", page, re.DOTALL)[1]
+    assert "Observe" in first
+    assert textwrap.indent(first, " " * 12) in (EXAMPLES / "OneAgent.cs").read_text()
+
+
+@pytest.mark.parametrize(("name", "host"), [("dqn", "dotnet"), ("dqn", "mono"), ("ppo_memory", "dotnet")])
+def test_bench_prints_json(name, host, tmp_path):
+    options = ("--graph", graph_file(name, tmp_path), "--seconds", "0.05", "--batch-size", "12", "--buffer-size", "48")
+    figures = json.loads(printed_by(*command_for(host), "bench", *options))
+    assert figures["batch_size"] == 12
+    assert min(figures["updates"], figures["update_us"], figures["act_us"]) > 0
