@@ -192,6 +192,7 @@ def _protect_code(outputs: list[str | None], *code: str | None) -> None:
 @flag("--double", "Use double Q-learning.")
 @click.option("--target-update", type=int, help="Copy the target after every so many updates.  [default: 100]")
 @click.option("--tau", type=float, help="Blend the target by this share on every update instead.")
+@click.option("--lookahead", type=int, help="Steps that a DQN transition spans in live play.  [default: 5]")
 @click.option("--lr", type=float, help="The learning rate that hosts start with.")
 @click.option("--gamma", type=float, help="The discount that hosts start with.")
 @click.option("--batch-size", type=int, help="The batch size that hosts start with.")

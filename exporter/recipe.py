@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from simulator.contract.manifest import BatchSize, Epochs, RowCount
+from simulator.contract.manifest import MAX_LOOKAHEAD, BatchSize, Epochs, RowCount
 from simulator.contract.spaces import Count, Positive
 
 _FINITE = 3e38
@@ -99,6 +99,7 @@ class Recipe(_Settings, frozen=True):
 
     warmup: Count = 1000
     update_every: Positive = 1
+    lookahead: Annotated[int, Meta(ge=1, le=MAX_LOOKAHEAD)] = 1
     exploration_end: Fraction = 0.05
     exploration_steps: Positive = 10_000
     td_loss: Literal["huber", "mse"] = "huber"

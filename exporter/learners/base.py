@@ -68,9 +68,8 @@ class Learner(nn.Module):
 
     def loop(self) -> ReplayLoop | RolloutLoop:
         recipe = self.recipe
-        return ReplayLoop(
-            recipe.batch_size, recipe.buffer_size, min(recipe.warmup, recipe.buffer_size), recipe.update_every
-        )
+        warmup = min(recipe.warmup, recipe.buffer_size)
+        return ReplayLoop(recipe.batch_size, recipe.buffer_size, warmup, recipe.update_every, recipe.lookahead)
 
     def settings(self) -> dict[str, Setting]:
         recipe = self.recipe

@@ -21,7 +21,7 @@ from simulator.errors import InputError
 class CustomLearner(Learner):
     """Under `dqn` it replays the agent's rows and explores. Under `bc` it learns from the expert's rows."""
 
-    options = DQN.options - {"td_loss", "double"}
+    options = DQN.options - {"td_loss", "double", "lookahead"}
 
     def __init__(self, spaces: Spaces, recipe: Recipe, model: nn.Module | None, loss: Loss | None) -> None:
         super().__init__(spaces, recipe, model, loss)

@@ -31,7 +31,8 @@ def td_target(reward: Tensor, done: Tensor, gamma: Tensor, next_value: Tensor) -
 
 class DQN(Learner):
     options = Learner.options | {"warmup", "update_every", "exploration_end", "exploration_steps"}
-    options |= {"td_loss", "double", "target_update", "tau"}
+    options |= {"td_loss", "double", "target_update", "tau", "lookahead"}
+    defaults = {"lr": 2e-3, "batch_size": 64, "update_every": 2, "lookahead": 5}  # noqa: RUF012
 
     def __init__(self, spaces: Spaces, recipe: Recipe, model: nn.Module | None, loss: Loss | None) -> None:
         if spaces.continuous:

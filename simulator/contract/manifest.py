@@ -13,6 +13,7 @@ from simulator.errors import InputError
 FORMAT = 1
 MAX_BATCH = 2**16
 MAX_ROWS = 2**24
+MAX_LOOKAHEAD = 100
 
 BatchSize = Annotated[int, msgspec.Meta(ge=1, le=MAX_BATCH)]
 RowCount = Annotated[int, msgspec.Meta(ge=1, le=MAX_ROWS)]
@@ -66,6 +67,8 @@ class ReplayLoop(msgspec.Struct, frozen=True, tag="replay", tag_field="kind"):
     """Rows to collect before the first update."""
     update_every: Positive
     """Environment steps per update."""
+    lookahead: Annotated[int, msgspec.Meta(ge=1, le=MAX_LOOKAHEAD)] = 1
+    """In live play, each sampled transition spans up to this many steps. A recording is replayed as it is."""
 
 
 class Stream(msgspec.Struct, frozen=True):

@@ -11,7 +11,7 @@ from simulator.contract.spaces import Spaces
 from simulator.contract.state import Floats
 from simulator.hosts.draws import EXPLORATION_STREAM, Draws
 from simulator.hosts.environment import Environments
-from simulator.hosts.pools import Buffer, Pool
+from simulator.hosts.pools import NO_ROW, Buffer, Pool
 from simulator.hosts.replay import learn_by_replay
 from simulator.hosts.rollout import learn_from_rollout
 from simulator.hosts.trainer import Trainer
@@ -87,7 +87,7 @@ def play_and_replay(players: Players, loop: ReplayLoop, steps: int, on_steps: Ca
     """With one agent, which explores by choosing at random."""
     trainer, spaces = players.trainer, players.trainer.manifest.spaces
     buffer = Buffer(min(loop.buffer_size, steps))
-    first = trainer.clock()
+    following, first, continues = np.full(buffer.capacity, NO_ROW), trainer.clock(), False
     for start in range(0, steps, _ROUND * loop.update_every):
         count, exploration = min(_ROUND * loop.update_every, steps - start), trainer.setting("exploration")
         for noise in Draws(trainer.seed, EXPLORATION_STREAM, first + start + np.arange(count)).uniform(
@@ -97,9 +97,13 @@ def play_and_replay(players: Players, loop: ReplayLoop, steps: int, on_steps: Ca
             action = to_action(spaces, decision["output"])
             if noise[0] < exploration:
                 action[0, spaces.continuous :] = random_choices(spaces, players.environments.seen, noise[1:])
-            buffer.add(players.play(action, decision)[0])
+            place = buffer.added % buffer.capacity
+            following[place - 1], following[place] = place if continues else NO_ROW, NO_ROW
+            rows, (ended,) = players.play(action, decision)
+            buffer.add(rows)
+            continues = not ended
         if buffer.added >= loop.warmup:
-            learn_by_replay(trainer, Pool(buffer), count // loop.update_every)
+            learn_by_replay(trainer, Pool(buffer, following), count // loop.update_every, loop.lookahead)
         on_steps(count)
 
 

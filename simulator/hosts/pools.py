@@ -42,13 +42,18 @@ class Pool:
             return np.ones((*rows.shape, 1), np.float32)
         return self._source.take(column, rows if self._window is None else self._window[rows])
 
-    def take_sequences(self, column: str, starts: Rows, length: int) -> Floats:
-        """Each start's row and those that follow it, side by side, with zeros past the trajectory's end."""
+    def chains(self, starts: Rows, length: int) -> Rows:
+        """Each start's row and those that follow it, along a new last axis, with NO_ROW past the trajectory's end."""
         rows = np.full((*starts.shape, length), NO_ROW)
         rows[..., 0] = starts
         if self.following is not None:
             for step in range(1, length):
                 rows[..., step] = np.where(rows[..., step - 1] == NO_ROW, NO_ROW, self.following[rows[..., step - 1]])
+        return rows
+
+    def take_sequences(self, column: str, starts: Rows, length: int) -> Floats:
+        """The chains' values side by side, with zeros past the trajectory's end."""
+        rows = self.chains(starts, length)
         values = self.take(column, np.maximum(rows, 0))
         values[rows == NO_ROW] = 0
         return values.reshape(*starts.shape, -1)

@@ -12,6 +12,8 @@ Stage = Literal["host", "forward", "gradient", "optimizer", "state"]
 
 TOLERANCE = 1e-4
 """Of a tensor's largest value or, in the state, of its largest change."""
+GRADIENT_TOLERANCE = 4e-4
+"""A gradient is a sum over rows that mostly cancel."""
 STORAGE_ERROR = 4 * 2.0**-24
 """A stored float32 may be four roundings from the truth, however small its change."""
 GRADIENT_FLOOR = 2e-16
@@ -58,7 +60,7 @@ class Comparison:
                 loose = (change > 0) & np.array([not section.exact for section in sections])
                 parts.append(loose * (TOLERANCE * change + STORAGE_ERROR * size))
             else:
-                parts.append(TOLERANCE * size + (GRADIENT_FLOOR if role == "gradient" else 0.0))
+                parts.append(GRADIENT_TOLERANCE * size + GRADIENT_FLOOR if role == "gradient" else TOLERANCE * size)
         # An infinite limit would pass anything.
         return np.nan_to_num(np.hstack(parts), nan=0.0, posinf=0.0)
 

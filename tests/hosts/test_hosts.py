@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from simulator.contract.manifest import Setting
 from simulator.hosts.draws import Draws
 from simulator.hosts.pools import Buffer, Pool
+from simulator.hosts.replay import Lookahead
 from simulator.hosts.settings import ending_at, override, value_at
 from simulator.hosts.trajectories import advantages, link
 
@@ -77,3 +78,18 @@ def test_schedules():
     closed = ending_at({"open": Setting(1, 0), "fixed": Setting(1, 0, 10), "flat": Setting(1)}, 100)
     assert [value_at(setting, 5) for setting in closed.values()] == [0.95, 0.5, 1]
     assert override({"lr": Setting(1, 0.5, 10)}, {"lr": 0.1}) == {"lr": Setting(0.1, 0.1, 10)}
+
+
+def test_lookahead_sums_rewards_and_discounts_the_last_observation():
+    buffer, steps = Buffer(5), np.float32([[1], [2], [4], [8], [16]])
+    buffer.add({"action": steps, "reward": steps, "next_obs_0": steps, "done": np.float32([[0], [0], [0], [1], [0]])})
+    spans = Lookahead(Pool.in_order(buffer, np.array([0, 0, 0, 1, 1], bool)), steps=3, gamma=0.5)
+    found = {
+        column: spans.take(column, np.arange(5))[:, 0].tolist() for column in ("action", "reward", "next_obs_0", "done")
+    }
+    assert found == {
+        "action": [1, 2, 4, 8, 16],
+        "reward": [3, 6, 8, 8, 16],
+        "next_obs_0": [4, 8, 8, 8, 16],
+        "done": [0.75, 1, 1, 1, 0],
+    }
