@@ -43,7 +43,13 @@ def _patterns(mismatch: Mismatch, manifest: Manifest, call: Call | None) -> Iter
         yield Cause("a wrong shape", "The runtime may misread a Reshape, a Slice or the batch dimension.")
         return
     found, expected = (np.asarray(values, np.float64).ravel() for values in (mismatch.found, mismatch.expected))
-    if call is None and mismatch.stage != "host":
+    if call is None and mismatch.stage == "forward":
+        yield Cause(
+            "onnxruntime-training's forward pass",
+            "The graph agrees with PyTorch, and this loss does not. PyTorch's ONNX exporter may have fixed a shape "
+            "or a branch of the model, or that runtime may compute an operator otherwise.",
+        )
+    if call is None and mismatch.stage == "gradient":
         yield Cause(
             "a hand-written derivative",
             "The graph agrees with PyTorch, and onnxruntime-training's own differentiation does not. Look for a "

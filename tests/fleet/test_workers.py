@@ -23,7 +23,7 @@ from tests.fleet.devices import FAST_LEARNER, record
 from tests.fleet.trusting import Trusting, deadly
 
 MODEL = """
-import os, pathlib, time
+import os, pathlib
 from torch import nn
 from fleet_layers.sizes import WIDTH
 
@@ -32,8 +32,6 @@ def build():
     if log.is_dir():
         with (log / str(os.getpid())).open("a") as file:
             file.write("built\\n")
-        while (log / "hold").exists():
-            time.sleep(0.02)
     return nn.Sequential(nn.Linear(4, WIDTH), nn.Tanh(), nn.Linear(WIDTH, 2))
 """
 
@@ -71,6 +69,12 @@ def test_a_trace_that_kills_its_process_is_the_only_one_lost(tmp_path, graph):
     assert fleet.status == 2
 
 
+def busy_workers(cluster):
+    """Those with traces in hand. They are seconds from their first verdict, because they must import PyTorch."""
+    states = cluster.scheduler.workers
+    return [nanny for nanny in cluster.workers.values() if states[nanny.worker_address].processing]
+
+
 def test_a_cluster_needs_none_of_the_clients_files_and_survives_a_killed_worker(tmp_path, monkeypatch):
     log = tmp_path / "log"
     model = write_model(tmp_path / "code", log)
@@ -80,7 +84,6 @@ def test_a_cluster_needs_none_of_the_clients_files_and_survives_a_killed_worker(
     reference = shipped_reference(model)
     shutil.rmtree(tmp_path / "code")
     log.mkdir()
-    (log / "hold").touch()
 
     with local_cluster(2, tmp_path) as cluster:
         # The workers stay in the folder where they began, so these relative paths mean nothing to them.
@@ -88,21 +91,15 @@ def test_a_cluster_needs_none_of_the_clients_files_and_survives_a_killed_worker(
         with ThreadPoolExecutor(1) as thread:
             address = cluster.scheduler_address
             running = thread.submit(simulator.verify, "traces", graph, reference=reference, scheduler=address)
-            try:
-                deadline = time.monotonic() + 120
-                while not (busy := list(log.glob("[0-9]*"))) and not running.done() and time.monotonic() < deadline:
-                    time.sleep(0.02)
-                victim = int(busy[0].name)
-                assert victim in [nanny.pid for nanny in cluster.workers.values()]
-                psutil.Process(victim).kill()
-            finally:
-                (log / "hold").unlink()
+            while not (busy := busy_workers(cluster)) and not running.done():
+                time.sleep(0.02)
+            psutil.Process(victim := busy[0].pid).kill()
             fleet = running.result(timeout=120)
 
     assert [trace.verdict for trace in fleet.traces] == ["match"] * 7 + ["mismatch"] + ["match"] * 4
-    builds = {int(path.name): path.read_text() for path in log.iterdir() if path != busy[0]}
+    builds = {int(path.name): path.read_text() for path in log.iterdir()}
     assert set(builds.values()) == {"built\n"}
-    assert os.getpid() not in builds
+    assert not builds.keys() & {victim, os.getpid()}
 
 
 def test_a_worker_does_not_judge_a_job_with_the_modules_of_the_last(tmp_path):

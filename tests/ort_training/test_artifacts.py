@@ -4,17 +4,25 @@ import sys
 
 import numpy as np
 import pytest
+from torch import nn
 
 import exporter
 from exporter.ort_training import artifacts
 from simulator.contract import names
 from simulator.errors import InputError
 from simulator.runtimes.ort import OnnxRuntime
+from tests.ort_training.programs import program_for
 
 pytestmark = pytest.mark.usefixtures("installed")
 
 APP = """
+import sys, types
 import numpy as np
+import onnxruntime
+
+# Skips the package's slow import of PyTorch.
+sys.modules["onnxruntime.training"] = types.ModuleType("training")
+sys.modules["onnxruntime.training"].__path__ = [onnxruntime.__path__[0] + "/training"]
 from onnxruntime.training.api import CheckpointState, Module, Optimizer
 
 state = CheckpointState.load_checkpoint("checkpoint")
@@ -57,17 +65,21 @@ def test_an_app_on_its_own_api_trains_as_the_graph_does(tmp_path, installed, cap
     np.testing.assert_allclose(theirs["head"].ravel(), head, atol=1e-5)
 
 
+def with_norms():
+    return nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 2))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {"algo": "bc", "continuous": 1, "branches": (2, 3), "optimizer": "adamw", "weight_decay": 0.1},
-        {"optimizer": "sgd", "max_grad_norm": 0.1},
+        {"optimizer": "sgd", "max_grad_norm": 0.1, "model": with_norms},
     ],
-    ids=["cloning with adamw", "clipped sgd"],
+    ids=["cloning with adamw", "clipped sgd with norms"],
 )
 def test_other_learners_and_optimisers_pass_the_check(tmp_path, settings):
     (tmp_path / "checkpoint").write_text("earlier")
-    exporter.export(None, obs_shape=[(4,)], hidden=(8,), ort_artifacts=tmp_path, **{"branches": (2,)} | settings)
+    artifacts.write_artifacts(program_for(**settings), tmp_path)
     assert all((tmp_path / name).stat().st_size > 100 for name in artifacts.FILES)
 
 
@@ -82,8 +94,16 @@ def test_a_wrong_optimiser_is_refused_and_replaces_nothing(tmp_path, monkeypatch
 
 def test_an_optimiser_that_it_lacks_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot express these settings of rmsprop"):
-        exporter.export(None, hidden=(), optimizer="rmsprop", ort_artifacts=tmp_path / "ort")
+        artifacts.write_artifacts(program_for(optimizer="rmsprop"), tmp_path / "ort")
     assert not list(tmp_path.iterdir())
+
+
+def test_what_it_cannot_differentiate_is_refused_by_name(tmp_path):
+    least = program_for(loss=lambda model, batch: model(batch["obs_0"]).amin(dim=1).mean())
+    with pytest.raises(InputError, match=r"has no gradient for the operator ReduceMin$"):
+        artifacts.write_artifacts(least, tmp_path)
+    with pytest.raises(InputError, match="draws its own"):
+        artifacts.write_artifacts(program_for(model=nn.Sequential(nn.Linear(4, 2), nn.Dropout())), tmp_path)
 
 
 def test_bad_destinations_are_refused(tmp_path):

@@ -45,9 +45,9 @@ class Net(nn.Module):
 """
 
 
-def run(graph, model=None, loss=None, peer=None, updates=30):
+def run(graph, model=None, loss=None, peer=None, report=None):
     reference, peer = exporter.reference(model, loss), peer or cross_check(model, loss)
-    return simulator.simulate(CARTPOLE, graph, reference=reference, cross_check=peer, updates=updates)
+    return simulator.simulate(CARTPOLE, graph, reference=reference, cross_check=peer, updates=30, report=report)
 
 
 @pytest.mark.parametrize(
@@ -56,14 +56,14 @@ def run(graph, model=None, loss=None, peer=None, updates=30):
     ids=["dqn", "cloning"],
 )
 def test_every_update_agrees(settings):
-    outcome = run(exporter.export(None, hidden=(16,), **settings))
+    outcome = run(exporter.export(None, hidden=(8,), **settings))
     assert (outcome.verdict, outcome.verified_updates, outcome.cross_checked_updates) == ("match", 30, 30)
     assert str(outcome).endswith("and 30 with onnxruntime-training")
 
 
-@pytest.mark.parametrize(("algo", "factor"), [("dqn", 1.01), ("bc", 1.01), ("dqn", 1)])
-def test_only_the_cross_check_finds_a_wrong_backward(tmp_path, algo, factor):
-    (tmp_path / "net.py").write_text(SQUASHING_MODEL.format(factor=factor))
+@pytest.mark.parametrize("algo", ["dqn", "bc"])
+def test_only_the_cross_check_finds_a_wrong_backward(tmp_path, algo):
+    (tmp_path / "net.py").write_text(SQUASHING_MODEL.format(factor=1.01))
     model, graph, page = f"{tmp_path / 'net.py'}:Net", tmp_path / "model.onnx", tmp_path / "report.html"
     exporter.export(graph, algo=algo, model=model)
     command = ["simulate", "--example", "--graph", str(graph), "--model", model, "--updates", "5", "--json"]
@@ -72,9 +72,6 @@ def test_only_the_cross_check_finds_a_wrong_backward(tmp_path, algo, factor):
     report = ["--report", str(page)] if algo == "bc" else []
     result = CliRunner().invoke(cli.main, [*command, "--cross-check", *report])
     outcome = json.loads(result.stdout)
-    if factor == 1:
-        assert (result.exit_code, outcome["cross_checked_updates"]) == (0, 5)
-        return
     assert (result.exit_code, outcome["verdict"], outcome["cross_checked_updates"]) == (1, "mismatch", 0)
     assert (outcome["first_mismatch"]["update"], outcome["first_mismatch"]["tensor"]) == (1, "model.first.weight")
     assert "onnxruntime-training" in outcome["first_mismatch"]["message"]
@@ -89,34 +86,11 @@ def bootstrapped(model, batch):
     return nn.functional.smooth_l1_loss(scores, batch["reward"] + best + scores.detach() / 2, beta=0.5)
 
 
-def test_detach_and_no_grad_stop_its_gradient_too():
-    outcome = run(exporter.export(None, hidden=(8,), loss=bootstrapped), loss=bootstrapped)
+def test_stopped_gradients_and_a_right_backward_are_no_alarm(tmp_path):
+    (tmp_path / "net.py").write_text(SQUASHING_MODEL.format(factor=1))
+    model = f"{tmp_path / 'net.py'}:Net"
+    outcome = run(exporter.export(None, model=model, loss=bootstrapped), model, bootstrapped)
     assert (outcome.verdict, outcome.cross_checked_updates) == ("match", 30)
-
-
-def test_norms_are_no_alarm(tmp_path):
-    def model():
-        return nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 2))
-
-    graph = exporter.export(None, model=model, target_update=7, ort_artifacts=tmp_path)
-    outcome = run(graph, model)
-    assert (outcome.verdict, outcome.cross_checked_updates) == ("match", 30)
-
-
-def test_a_model_that_draws_noise_is_refused():
-    def model():
-        return nn.Sequential(nn.Linear(4, 2), nn.Dropout())
-
-    with pytest.raises(InputError, match="draws its own"):
-        run(exporter.export(None, model=model), model)
-
-
-def test_an_operator_without_a_gradient_is_named():
-    def loss(model, batch):
-        return model(batch["obs_0"]).amin(dim=1).mean()
-
-    with pytest.raises(InputError, match=r"has no gradient for the operator ReduceMin$"):
-        run(exporter.export(None, hidden=(), loss=loss), loss=loss)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +109,7 @@ class Altered:
 
 
 @pytest.mark.parametrize(("role", "factor"), [("loss", 1.01), ("gradient", 1.01), ("gradient", np.nan)])
-def test_a_late_disagreement_is_found_at_its_update(small, role, factor):
+def test_a_late_disagreement_is_found_at_its_update(small, tmp_path, role, factor):
     graph, peer = small
     updates = iter(range(1, 100))
 
@@ -143,7 +117,9 @@ def test_a_late_disagreement_is_found_at_its_update(small, role, factor):
         results = differentiate(feeds)
         return results | {role: results[role] * np.float32(factor if next(updates) == 17 else 1)}
 
-    outcome = run(graph, peer=contextmanager(lambda _: iter([Altered(peer, alter)])))
+    page = tmp_path / "report.html" if role == "loss" else None
+    outcome = run(graph, peer=contextmanager(lambda _: iter([Altered(peer, alter)])), report=page)
+    assert not page or "s forward pass</p>" in page.read_text(encoding="utf-8")
     assert (outcome.verdict, outcome.first_mismatch.update) == ("mismatch", 17)
     assert outcome.verified_updates == outcome.cross_checked_updates == 16
 

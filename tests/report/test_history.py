@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from torch import nn
 
 import exporter
 from simulator.contract import names
@@ -23,9 +24,9 @@ WEIGHT = "model.body.layers.0.weight"
 
 @pytest.fixture
 def check(tmp_path, graph):
-    def run(fault=None, graph=graph, **options):
+    def run(fault=None, graph=graph, model=None, **options):
         path = record(tmp_path / "a.trace", graph, fault=fault, **{"start": 3} | options)
-        return Checker(graph, exporter.reference(), "history")(Trace(str(path)))
+        return Checker(graph, exporter.reference(model), "history")(Trace(str(path)))
 
     return run
 
@@ -96,17 +97,20 @@ def test_a_stale_state_is_named(check, graph):
 
 
 def test_image_layouts_are_reproduced(check):
-    graph = exporter.export(None, obs_shape=[(3, 4, 5)], branches=(2,), hidden=(8,), encoder="fully_connected")
+    def flat():
+        return nn.Sequential(nn.Flatten(), nn.Linear(60, 2))
+
+    graph = exporter.export(None, obs_shape=[(3, 4, 5)], branches=(2,), model=flat)
     for words, change in {
         "read with channels last": lambda x: x.reshape(-1, 4, 5, 3).transpose(0, 3, 1, 2).copy(),
         "reordered to channels last": lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape),
         "upside down": lambda x: x[:, :, ::-1].copy(),
     }.items():
-        result, history = check(misreading(obs_0=change, next_obs_0=change), graph)
+        result, history = check(misreading(obs_0=change, next_obs_0=change), graph, flat)
         assert result.likely_cause == "the image layout"
         assert words in history.cause.explanation
     halved = misreading(obs_0=lambda x: x / 2, next_obs_0=lambda x: x / 2)
-    assert check(halved, graph).result.likely_cause == NO_PATTERN
+    assert check(halved, graph, flat).result.likely_cause == NO_PATTERN
 
 
 def test_errors_are_kept_by_stage_and_by_tensor(check):

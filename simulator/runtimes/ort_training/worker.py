@@ -100,7 +100,8 @@ def main(packages: str, folder: str) -> None:
     sys.path.insert(0, packages)
     # Its blocks write to, and delete from, the current folder.
     os.chdir(folder)
-    # The package's own __init__ imports PyTorch, for parts that we do not use.
+    # It would spend seconds importing PyTorch for parts that we do not use: in its tools, and in this __init__.
+    sys.modules["torch"] = None  # type: ignore[assignment]
     training = sys.modules["onnxruntime.training"] = ModuleType("onnxruntime.training")
     training.__path__ = [str(Path(packages, "onnxruntime", "training"))]
     import_module("onnxruntime").training = training  # type: ignore[attr-defined]
