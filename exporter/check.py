@@ -15,23 +15,28 @@ from simulator.contract.manifest import MAX_BATCH
 from simulator.errors import InputError
 from simulator.hosts.trainer import Diverged, Trainer, is_finite
 from simulator.runtimes.ort import OnnxRuntime
-from simulator.verification.verifier import Verifier
+from simulator.verification.verifier import Mismatched, Verifier
 
 BATCH_SIZES = (1, 4, 38)
-_SEQUENCE_COUNTS = (1, 2, 4)
+_LARGE_ROW_COUNTS = (1, 2, 4)
 
 
 def check_graph(graph: Graph, program: Program) -> None:
     """Raises Mismatched, or InputError for a NaN or for code that depends on the batch size."""
+    sizes = [max(program.learner.recipe.batch_size, 2), MAX_BATCH]
     try:
         _check_numbers(graph, program)
+    except Mismatched:
+        # Code may well treat a single row apart, and that matters only if the numbers then differ.
+        sizes.append(1)
+        raise
     finally:
         # Last, because a model may cache the valueless tensors that it is shown here.
         for use in program.uses if program.has_user_code else ():
-            _check_sizes(program, use)
+            _check_sizes(program, use, sizes)
 
 
-def _check_sizes(program: Program, use: str) -> None:
+def _check_sizes(program: Program, use: str, sizes: list[int]) -> None:
     """Refuse a branch on the batch size that neither the traces nor the check took."""
     traced, specs = program.traced_sizes(use), program.uses[use].inputs
 
@@ -43,7 +48,7 @@ def _check_sizes(program: Program, use: str) -> None:
     with reporting("PyTorch cannot run the model and loss"), watch:
         program.forward(use, program.copies(), batch)
     if watch.asked:
-        check_batch_sizes(run, traced, (max(program.learner.recipe.batch_size, 2), MAX_BATCH))
+        check_batch_sizes(run, traced, sizes)
 
 
 def _check_numbers(graph: Graph, program: Program) -> None:
@@ -52,9 +57,9 @@ def _check_numbers(graph: Graph, program: Program) -> None:
     trainer = Trainer(graph.manifest, OnnxRuntime(graph), graph.initial_state)
     with Verifier(graph.manifest, reference) as verifier:
         trainer.listeners.append(verifier.add)
-        for sizes in zip(BATCH_SIZES, _SEQUENCE_COUNTS, strict=True):
+        for sizes in zip(BATCH_SIZES, _LARGE_ROW_COUNTS, strict=True):
             for use, spec in program.uses.items():
-                feeds = examples.feeds(spec.inputs, sizes[trainer.takes_sequences(use)])
+                feeds = examples.feeds(spec.inputs, sizes[program.has_large_rows(use)])
                 if sizes[0] == 1 and program.changes_state(use) and not _trains_on(reference, use, feeds, trainer):
                     continue
                 try:

@@ -71,7 +71,7 @@ def _multinomial(draw: Source, weights: Tensor, count: int, replacement: bool = 
 
 
 def _integers(draw: Source, *args: Any, dtype: torch.dtype = torch.int64, **_: Any) -> Tensor:
-    low, high, shape = (0, *args)[-3:]
+    (low, high), shape = (0, *args)[-3:-1], args[-1]
     return ((draw("uniform", shape) * (high - low)).floor().clamp(max=high - low - 1) + low).to(dtype)
 
 
@@ -79,7 +79,7 @@ def _rrelu(
     draw: Source, x: Tensor, slopes: Tensor, low: float = 1 / 8, high: float = 1 / 3, training: bool = False, *_: Any
 ) -> Tensor:
     if not training:
-        return torch.nn.functional.leaky_relu(x, (low + high) / 2)
+        return aten.rrelu_with_noise(x, slopes, low, high)
     return x * slopes.copy_(torch.where(x <= 0, _uniform(draw, x, low, high), 1))
 
 

@@ -28,7 +28,8 @@ from simulator.contract.state import FINGERPRINT_FLOATS, Floats, Layout, Role, S
 from simulator.errors import InputError
 
 TRACED_ROWS = (5, 13)
-_TRACED_SEQUENCES = (3, 7)
+_TRACED_LARGE_ROWS = (3, 7)
+_LARGE_ROW = 8192
 _EXAMPLE_ROWS = 3
 _SIGN_ROWS = 24
 """Enough that a model which takes ids is sure to meet a negative one."""
@@ -102,8 +103,14 @@ class Program:
     def takes_sequences(self, use: str) -> bool:
         return any(spec.span != "row" for spec in self.uses[use].inputs.values())
 
+    def has_large_rows(self, use: str) -> bool:
+        """Whether a row is a whole sequence or a large image, so that a few are enough to trace and check."""
+        return self.takes_sequences(use) or any(
+            spec.width > _LARGE_ROW for spec in self.uses[use].inputs.values() if spec.source == "rows"
+        )
+
     def traced_sizes(self, use: str) -> tuple[int, int]:
-        return _TRACED_SEQUENCES if self.takes_sequences(use) else TRACED_ROWS
+        return _TRACED_LARGE_ROWS if self.has_large_rows(use) else TRACED_ROWS
 
     def forward(
         self, use: str, state: Mapping[str, Tensor], batch: Batch, source: noise.Source | None = None
@@ -118,7 +125,7 @@ class Program:
             results, buffers = self._call(partial(self.uses[use].run, batch), state)
             if use == names.UPDATE and self._scores_in_update and "scores" not in results:
                 with torch.no_grad():
-                    results["scores"] = self._call(partial(self.learner.act, batch), state)[0]["scores"]
+                    results["scores"] = self._call(partial(Learner.act, self.learner, batch), state)[0]["scores"]
         if "loss" in results:
             results["loss"] = results["loss"].reshape(1, 1)
         return results, {name: buffers[name].detach() for name in self._buffers} if self.changes_state(use) else {}

@@ -1,7 +1,6 @@
 """A model of float32's rounding: compute in float64, and disturb each result by what float32 could have done to it."""
 
 import random
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -37,7 +36,7 @@ _SUMS = {
 }
 """Their error is relative to the sum of their terms' sizes."""
 
-_ABSOLUTE: dict[Any, Callable[..., Tensor]] = {
+_ABSOLUTE: dict[Any, Any] = {
     **dict.fromkeys(
         (
             aten.sigmoid,

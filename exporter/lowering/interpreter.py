@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from exporter.lowering.nodes import BATCH, Shape, is_dynamic, static
+from exporter.lowering.nodes import BATCH, Shape, is_dynamic
 from exporter.lowering.placed import MIXES_ROWS, Placed, RowNumbers, as_placed, batch_axis, fixed
 from exporter.lowering.registry import Unsupported, find_lowering
 from exporter.lowering.rules import arithmetic, indexing, movement
@@ -58,7 +58,7 @@ def lower(small: Recording, large: Recording, inputs: Mapping[str, Placed], prob
     """The function's outputs. Every step that cannot be exported is added to `problems`."""
     for one, other in zip_longest(small.steps, large.steps):
         if (one and one.op) != (other and other.op):
-            raise depends_on_batch_size((one and one.origin) or (other and other.origin))
+            raise depends_on_batch_size(next((step.origin for step in (one, other) if step and step.origin), ""))
     return _Interpreter(small, large, inputs, problems).run()
 
 
@@ -97,7 +97,7 @@ class _Interpreter:
             is_steady = all(source in steady or not self._small.steps[source].constant for source in sources)
             try:
                 results = [self._constant(*pair) for pair in zip(step.results, twin.results, strict=True)]
-            except Unsupported:
+            except Exception:  # If the step is needed, its rule gets a turn, and any failure is reported there.
                 continue
             counts_rows = any(isinstance(result, RowNumbers) for result in results)
             copies = not isinstance(step.op, str) and (step.op.is_view or step.op.overloadpacket in _COPIES)
@@ -132,7 +132,7 @@ class _Interpreter:
             raise Unsupported("on the numbers of a batch's rows, which can only serve as an index")
         shapes = [self._shape(*pair) for pair in zip(step.results, twin.results, strict=True)]
         if all(0 in shape for shape in shapes):
-            made = [fixed(np.empty(list(map(static, shape)))).expand(shape) for shape in shapes]
+            made: Any = list(map(_empty, shapes))
         else:
             made = rule(*args, **kwargs)
         results: list[Result] = []
@@ -198,6 +198,8 @@ class _Interpreter:
         small, large = (
             t.detach().to(t.dtype if t.dtype == torch.float32 else torch.float64).numpy() for t in (one, other)
         )
+        if 0 in shape:
+            return replace(_empty(shape), dtype=one.dtype)
         if axis is None:
             if np.array_equal(small, large, equal_nan=True):
                 return replace(fixed(small), dtype=one.dtype)
@@ -212,6 +214,10 @@ class _Interpreter:
         if all(np.array_equal(v.ravel(), np.arange(v.shape[axis])) for v in (small, large)):
             return RowNumbers(shape)
         raise Unsupported
+
+
+def _empty(shape: Shape) -> Placed:
+    return fixed(0).expand(shape)
 
 
 def _shown(shape: Shape) -> str:

@@ -161,7 +161,9 @@ def cut(source: Node, start: int, end: int, axis: int) -> Node:
 
 def runs(positions: Index) -> Index:
     """Where each run of consecutive positions starts, and last where the final one ends."""
-    return np.flatnonzero(np.concatenate([[True], positions[1:] != positions[:-1] + 1, [True]]))
+    breaks = np.ones(len(positions) + 1, bool)
+    np.not_equal(positions[1:], positions[:-1] + 1, out=breaks[1:-1])
+    return breaks.nonzero()[0]
 
 
 def is_sliceable(positions: Index) -> bool:

@@ -245,9 +245,9 @@ def elementwise(build: Callable[..., Node], *operands: Operand) -> Placed:
     tables = [np.empty(places.size, np.intp) for _ in indexes]
     for table, index in zip(tables, indexes, strict=True):
         table[places.ravel()] = index.ravel()
-    matrices = _operands(tensors, tables, fold, first)
+    matrices = None if first is False and fold[1] == 1 else _operands(tensors, tables, fold, first)
     if matrices is None:
-        fold = (1, places.size) if first else (places.size, 1)
+        fold = (1, places.size) if first else _widest_rows(tensors, tables)
         matrices = _operands(tensors, tables, fold, first)
         assert matrices is not None
     result = build(*matrices)
@@ -313,6 +313,15 @@ def _arrangement(tensors: list[Placed], indexes: list[Index]) -> tuple[Index, Sh
     places[order] = np.arange(size)
     first = prefers_first(tensor, index.ravel()[order])
     return places.reshape(shape), (1, size) if first else (size, 1), first
+
+
+def _widest_rows(tensors: list[Placed], tables: list[Index]) -> Shape:
+    """With the batch last, the longest rows along which no fixed operand changes. It is then a short column."""
+    size = len(tables[0])
+    changes = [np.flatnonzero(np.diff(table)) + 1 for t, table in zip(tensors, tables, strict=True) if not t.varies]
+    edges = np.concatenate([[size], *changes])
+    width = int(np.gcd.reduce(edges)) if len(edges) > 1 else 1
+    return size // width, width
 
 
 def _operands(tensors: list[Placed], tables: list[Index], fold: Shape, first: bool | None) -> list[Node] | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from torch._decomp import core_aten_decompositions
+from torch._library.custom_ops import CustomOpDef
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.library import CustomOpDef
 
 from simulator.contract.manifest import Target
 from simulator.errors import InputError

@@ -122,4 +122,4 @@ def _python_state(model: nn.Module) -> dict[str, object]:
 
 
 def _generators() -> object:
-    return random.getstate(), pickle.dumps(np.random.get_bit_generator())
+    return random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
-from weakref import WeakKeyDictionary
+from weakref import ReferenceType, WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
-from torch.utils.weak import WeakIdKeyDictionary
 
 from exporter.lowering.registry import Unsupported, find_decomposition
 from exporter.tracing.origins import user_line
@@ -94,8 +93,12 @@ def mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def leaves(kind: type, value: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(kind, found.append, value)
+    found = []
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, kind):
+            found.append(item)
+        elif isinstance(item, (list, tuple, dict)):
+            found += leaves(kind, item)
     return found
 
 
@@ -105,7 +108,7 @@ class Recorder(TorchDispatchMode):
         self.steps: list[Step] = []
         self.refusal: InputError | None = None
         """Kept, because the model may catch it and carry on down another branch."""
-        self._values = WeakIdKeyDictionary()
+        self._values: dict[int, tuple[ReferenceType[Tensor], _Value]] = {}
         self._storages: WeakKeyDictionary[torch.UntypedStorage, _Storage] = WeakKeyDictionary()
         self._origins: dict[int, str] = {}
         self._decomposing: list[OpOverload] = []
@@ -160,7 +163,7 @@ class Recorder(TorchDispatchMode):
     def _run(self, func: OpOverload, pure: OpOverload, args: Any, kwargs: Any, failure: str) -> Any:
         sources = leaves(Tensor, (args, kwargs))
         ref_args, ref_kwargs = mapped(Tensor, self.ref, (args, kwargs))
-        constant = all(self.steps[ref.step].constant for ref in leaves(Ref, (ref_args, ref_kwargs)))
+        constant = all(map(self.is_constant, sources))
         constant = (constant or pure.overloadpacket in _SHAPE_ONLY) and not _is_random(func)
         if not constant and torch.Tag.dynamic_output_shape in func.tags:
             masks = [t for t in sources[1:] if t.dtype in (torch.bool, torch.uint8) and not self.is_constant(t)]
@@ -212,12 +215,12 @@ class Recorder(TorchDispatchMode):
     def _keep(self, tensor: Tensor, ref: Ref) -> _Value:
         storage = self._storages.setdefault(tensor.untyped_storage(), _Storage())
         value = _Value(ref, storage, storage.writes, tensor if self.steps[ref.step].constant else None)
-        self._values[tensor] = storage.values[_geometry(tensor)] = value
+        self._values[id(tensor)], storage.values[_geometry(tensor)] = (ReferenceType(tensor), value), value
         return value
 
     def _find(self, tensor: Tensor) -> _Value:
-        if (value := self._values.get(tensor)) is not None:
-            return value
+        if (entry := self._values.get(id(tensor))) and entry[0]() is tensor:
+            return entry[1]
         if (storage := self._storages.get(tensor.untyped_storage())) and tensor.numel():
             # Autograd and nn.Parameter make aliases without dispatching.
             if known := storage.values.get(_geometry(tensor)):
@@ -257,7 +260,7 @@ class Recorder(TorchDispatchMode):
         line = user_line(sys._getframe())
         if (node := _differentiated()) is not None:
             line = self._origins.get(node._sequence_nr(), line)
-        self._origins.setdefault(torch.autograd._get_sequence_nr() - 1, line)
+        self._origins.setdefault(torch._C._autograd._get_sequence_nr() - 1, line)
         return line
 
 

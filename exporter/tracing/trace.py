@@ -48,7 +48,7 @@ def transparent_kernels() -> Iterator[None]:
             stack.callback(switch, was)
             switch(False)
         # Otherwise the gradient of a write to a view addresses memory by its strides.
-        stack.enter_context(torch.autograd._force_original_view_tracking(True))
+        stack.enter_context(torch.autograd.grad_mode._force_original_view_tracking(True))
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield
 

@@ -36,8 +36,6 @@ def check_sample(name, sample, layout, *, rounded=False, target="portable", tole
         ]
     first = tensors[0]
     batched = [layout != "static" and (t is first or (t.shape == first.shape and t.ndim > 0)) for t in tensors]
-    if layout == "rows" and name.endswith(("nll_loss", "cross_entropy")):
-        batched[1] = True
 
     def call(*given):
         filled = list(flat)

@@ -50,6 +50,12 @@ def test_standard_target_verifies(name, operator):
     assert simulate(graph, FAMILIES[name].build).verdict == "match"
 
 
+@pytest.mark.parametrize("name", ["batch_norm", "max_pool", "transformer"])
+def test_the_csharp_engine_verifies(name):
+    outcome = simulate(graph_of(name), FAMILIES[name].build, runtime="csharp")
+    assert (outcome.verdict, outcome.verified_updates) == ("match", 6), outcome
+
+
 def test_a_product_too_large_for_portable_names_the_option(monkeypatch):
     monkeypatch.setattr(products, "MOST_TERMS", 100)
     family = FAMILIES["attention"]

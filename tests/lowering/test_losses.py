@@ -59,6 +59,9 @@ IDIOMS = {
     "differently merged": lambda x, y: (x.flatten() * y.t().flatten()).sum(),
     "sizes": lambda x, y: x.sum() / len(x) ** 0.5 + y.sum() / (y.numel() - 1) + torch.tensor(float(len(x))),
     "expanded weight": lambda x, y: torch.bmm(x[:, None], y.mean(0).outer(y.sum(0)).expand(len(x), 3, 3)),
+    "distances to prototypes": lambda x, y: torch.cdist(x, torch.stack([y.mean(0), y.amax(0)])),
+    "weight norm": lambda x, y: x @ torch._weight_norm(torch.stack([y.mean(0), y.amax(0)]), x.mean(0)[:2, None], 0).T,
+    "margin": lambda x, y: functional.multi_margin_loss(x, choice(y), p=2),
     "gaussian": lambda x, y: functional.gaussian_nll_loss(x, y, y.exp()),
     "comparisons with NaN": lambda x, y: torch.stack([(n := x.log()) >= y, n <= y, n >= 0.5, n <= 0], 1),
 }

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from exporter.lowering import registry
+from simulator.contract.graph import ancestors
 from simulator.runtimes.ort import open_session
 from tests.lowering.harness import check, check_on_noise
 from tests.lowering.opinfo import check_sample, samples
@@ -40,6 +41,7 @@ FUNCTIONAL = """
     smooth_l1_loss nll_loss cross_entropy binary_cross_entropy binary_cross_entropy_with_logits kl_div
     poisson_nll_loss gaussian_nll_loss soft_margin_loss margin_ranking_loss hinge_embedding_loss
     cosine_embedding_loss triplet_margin_loss multilabel_soft_margin_loss
+    multi_margin_loss
 """
 OPERATORS = [*TORCH.split(), *(f"nn.functional.{name}" for name in FUNCTIONAL.split())]
 
@@ -49,14 +51,19 @@ NO_TIES = {
     "topk": "PyTorch does not say which of equal values it picks",
     "linalg.cholesky": "a rounded matrix is not positive definite",
 }
-NO_BATCH = {"linalg.cholesky": "a shuffled matrix is not positive definite; the distributions cover batches"}
-BATCH_IS_FIRST_DIMENSION = {
-    f"nn.functional.{name}" for name in ("group_norm", "batch_norm", "instance_norm", "pad.circular")
+NO_BATCH = {
+    "nn.functional.multi_margin_loss": "vmap would loop; the idioms cover a batch",
+    "linalg.cholesky": "a shuffled matrix is not positive definite; the distributions cover batches",
 }
-"""vmap would fold the batch into these operators' channels or strides."""
+BATCH_IS_FIRST_DIMENSION = """
+    group_norm batch_norm instance_norm pad.circular bilinear kl_div soft_margin_loss margin_ranking_loss
+    triplet_margin_loss
+"""
+"""vmap would loop over these operators, or fold the batch into their channels."""
 LEFT_OUT = {
     "index_put": lambda sample: sample.args[0][0].dtype == torch.bool,  # Its shape depends on the data.
     "nn.functional.embedding": lambda sample: {"max_norm", "sparse"} & set(sample.kwargs),  # Not supported.
+    "nn.functional.bilinear": lambda sample: sample.input.ndim < 2,  # Its first dimension is no batch.
     # The true gradient of these is zero, so both sides give only their rounding errors.
     "nn.functional.layer_norm": lambda sample: sample.input.shape == (1,),
     "nn.functional.normalize": lambda sample: sample.input.shape[:1] == (1,),
@@ -73,8 +80,8 @@ def test_operator(name):
     assert usable
     for sample in usable[:SAMPLES]:
         check_sample(name, sample, "static", rounded=name not in NO_TIES)
-        if name in BATCH_IS_FIRST_DIMENSION and sample.input.numel():
-            check_sample(name, sample, "rows")
+        if name.removeprefix("nn.functional.") in BATCH_IS_FIRST_DIMENSION.split():
+            check_sample(name, sample, "rows" if sample.input.numel() > 1 else "static")
         else:
             check_sample(name, sample, "static" if name in NO_BATCH else "mapped")
 
@@ -119,3 +126,11 @@ def test_approximations_keep_their_relative_accuracy(function, values):
 )
 def test_einsum(equation, shapes, target):
     check_on_noise(lambda *operands: torch.einsum(equation, *operands), *shapes, target=target)
+
+
+@pytest.mark.parametrize("shapes", [[(None, 5, 3), (3, 4)], [(None, 2, 5, 3), (2, 3, 4)]])
+def test_the_gradient_of_an_expanded_weight_is_a_matrix_product(shapes):
+    model = check_on_noise(lambda x, weight: x @ weight.expand(len(x), *weight.shape), *shapes)
+    needed, _ = ancestors(model.graph, ["y2"])
+    assert "MatMul" in {node.op_type for node in needed}
+    assert len(shapes[1]) > 2 or "ReduceSum" not in {node.op_type for node in needed}

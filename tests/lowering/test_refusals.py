@@ -38,6 +38,7 @@ READS = {
 SIZES = {
     "large": lambda _, q: q * 2 if len(q) > 1000 else q,
     "usual": lambda _, q: q * 2 if q.shape[0] == 32 else q,
+    "single": lambda _, q: q * 2 if len(q) == 1 else q,
     "traced": lambda _, q: q * 2 if q.size(0) > 8 else q,
     "capped": lambda _, q: q / min(q.numel(), 3000),
     "parity": lambda _, q: q + len(q) % 2,
@@ -50,7 +51,7 @@ SIZES = {
 
 @pytest.mark.parametrize("function", [pytest.param(f, id=name) for name, f in (READS | SIZES).items()])
 def test_code_that_a_trace_would_freeze_is_refused_with_its_line(function):
-    assert line_of(function) in refusal(Wrapped(function))
+    assert line_of(function) in refusal(Wrapped(function), batch_size=32)
 
 
 def test_plain_uses_of_the_batch_size_and_of_constants_are_accepted(capsys):
@@ -178,5 +179,5 @@ def test_a_rule_in_the_model_file_supplies_a_custom_operator(tmp_path):
 
 
 def test_a_rule_needs_an_operator():
-    with pytest.raises(InputError, match="torch.ops"):
+    with pytest.raises(InputError, match="takes operators"):
         exporter.rule(torch.erfinv)

@@ -1,6 +1,7 @@
 """Activations and their gradients."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -145,6 +146,14 @@ def gelu_backward(grad: Placed, x: Placed, approximate: str = "none") -> Placed:
 def mish_backward(grad: Tensor, x: Tensor) -> Tensor:
     gate = torch.nn.functional.softplus(x).tanh()
     return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
+
+
+@decomposition(aten.rrelu_with_noise.default)
+def rrelu(
+    x: Tensor, slopes: Tensor, low: float = 1 / 8, high: float = 1 / 3, training: bool = False, *_: object
+) -> Any:
+    """In training, `exporter.noise` draws the slopes."""
+    return NotImplemented if training else aten.leaky_relu(x, (low + high) / 2)
 
 
 @decomposition(aten.rrelu_with_noise_backward.default)

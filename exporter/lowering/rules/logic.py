@@ -75,7 +75,6 @@ def logical_xor(x: Placed, y: Placed) -> Placed:
     return not_equal(truth(x), truth(y))
 
 
-lowering(aten.masked_fill)(lambda x, mask, value: where(mask, value, x))
 lowering(aten.bitwise_not)(lambda x: logical_not(*_booleans(x)))
 lowering(aten.bitwise_and)(lambda x, y: logical_and(*_booleans(x, y)))
 lowering(aten.bitwise_or)(lambda x, y: logical_or(*_booleans(x, y)))
@@ -86,6 +85,9 @@ lowering(aten.bitwise_xor)(lambda x, y: logical_xor(*_booleans(x, y)))
 def where(condition: Placed, x: Operand, y: Operand) -> Placed:
     """A real Where, which unlike a product with a mask drops a NaN or an infinity in the branch not taken."""
     return elementwise(_where, condition, x, y)
+
+
+lowering(aten.masked_fill)(lambda x, mask, value: where(mask, value, x))
 
 
 def _where(condition: Node, x: Node, y: Node) -> Node:

@@ -65,3 +65,21 @@ def nll_loss_backward(
     if reduction == _MEAN:
         grad = grad / (total + (total == 0))
     return weights * -(grad.unsqueeze(1) if reduction == _NONE and x.ndim > 1 else grad)
+
+
+@decomposition(aten.multi_margin_loss_backward.default)
+def multi_margin_loss_backward(
+    grad: Tensor,
+    x: Tensor,
+    target: Tensor,
+    power: int,
+    margin: float,
+    weight: Tensor | None = None,
+    reduction: int = _MEAN,
+) -> Tensor:
+    scores = torch.atleast_2d(x)
+    picked, weights = _class_weights(scores, target.reshape(-1), weight, ignored=-1)
+    excess = (scores - (scores * picked).sum(1, keepdim=True) + margin).relu() * ~picked
+    slopes = (2 * excess if power == 2 else excess.sign()) * weights.sum(1, keepdim=True) / scores.shape[1]
+    slopes = slopes - picked * slopes.sum(1, keepdim=True)
+    return (slopes * _share(grad.reshape(-1, 1), target, reduction)).view(x.shape)

@@ -70,7 +70,7 @@ def squeeze(x: Placed, dims: Sequence[int] | int | None = None) -> Placed:
 def select(x: Placed, dim: int, position: int) -> Placed:
     if dim % x.ndim == x.axis and position == 0:
         # Every batch has a first row, and it is the only one that it is sure to have.
-        table = x.index.take(0, dim)
+        table = np.asarray(x.index.take(0, dim))
         if not x.varies:
             return Placed(x.source, table)
         row = nodes.cut(batched_matrix(x, table.reshape(1, -1), first=True), 0, 1, axis=0)

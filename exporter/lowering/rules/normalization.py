@@ -11,7 +11,7 @@ from exporter.lowering.registry import decomposition
 
 aten = torch.ops.aten
 
-Dims = Sequence[int] | None
+Dims = list[int] | None
 Grads = tuple[Tensor | None, Tensor | None, Tensor | None]
 
 
@@ -56,6 +56,29 @@ def dist(x: Tensor, y: Tensor, order: float = 2) -> Tensor:
     return vector_norm(x - y, order)
 
 
+@decomposition(aten._cdist_forward.default)
+def cdist(x: Tensor, y: Tensor, order: float, mode: int | None) -> Tensor:
+    return vector_norm(x[..., :, None, :] - y[..., None, :, :], order, [-1])
+
+
+@decomposition(aten._cdist_backward.default)
+def cdist_backward(grad: Tensor, x: Tensor, y: Tensor, order: float, distances: Tensor) -> Any:
+    if not 1 <= order < math.inf:
+        return NotImplemented
+    gaps = x[..., :, None, :] - y[..., None, :, :]
+    shares = gaps.abs() / (distances + (distances == 0))[..., None]
+    return (gaps.sign() * shares.pow(order - 1) * grad[..., None]).sum(-2)
+
+
+@decomposition(aten._weight_norm_interface_backward.default)
+def weight_norm_backward(
+    grad: Tensor, direction: Tensor, length: Tensor, norms: Tensor, dim: int
+) -> tuple[Tensor, Tensor]:
+    unit = direction / norms
+    along = (grad * unit).sum_to_size(length.shape)
+    return (grad - unit * along) * (length / norms), along
+
+
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> Tensor:
     x = x if weight is None else x * weight.view(shape)
     return (x if bias is None else x + bias.view(shape)).contiguous()
@@ -66,7 +89,7 @@ def _standardize_backward(grad: Tensor, standard: Tensor, scale: Tensor, dims: D
     return (grad - grad.mean(dims, keepdim=True) - standard * (grad * standard).mean(dims, keepdim=True)) * scale
 
 
-def _grads(for_x: Tensor, grad: Tensor, standard: Tensor, dims: Sequence[int], wanted: Sequence[bool]) -> Grads:
+def _grads(for_x: Tensor, grad: Tensor, standard: Tensor, dims: list[int], wanted: Sequence[bool]) -> Grads:
     for_weight, for_bias = (term.sum(dims) if dims else term.clone() for term in (grad * standard, grad))
     return for_x.contiguous() if wanted[0] else None, for_weight if wanted[1] else None, for_bias if wanted[2] else None
 

@@ -47,7 +47,7 @@ class _Pool:
     @property
     def counts(self) -> Index:
         """How many elements of each window lie inside the image."""
-        return (self.positions[(slice(None), *[0] * (self.x.ndim - self.rank))] != NOWHERE).sum(axis=0)
+        return (self.positions != NOWHERE).sum(axis=0)[(0,) * (self.x.ndim - self.rank)]
 
     def maxima(self) -> tuple[Placed, Placed, Index]:
         """Each window's maximum, a one-hot of the first tap that has it, and the positions of those taps."""
@@ -132,7 +132,7 @@ def _adaptive_average_backward(rank: int, grad: Placed, x: Placed) -> Placed:
 
 
 for _rank in (2, 3):
-    for _name, _rule in {
+    _rules: dict[str, Callable[..., Any]] = {
         "max_pool{}d_with_indices": partial(_max_pool, partial(_max_taps, _rank)),
         "max_pool{}d_with_indices_backward": partial(_max_pool_backward, _rank),
         "adaptive_max_pool{}d": partial(_max_pool, partial(_adaptive_taps, _rank)),
@@ -141,5 +141,6 @@ for _rank in (2, 3):
         "avg_pool{}d_backward": partial(_average_backward, partial(_averaging, _rank)),
         "_adaptive_avg_pool{}d": partial(_average, partial(_adaptive_averaging, _rank)),
         "_adaptive_avg_pool{}d_backward": partial(_adaptive_average_backward, _rank),
-    }.items():
+    }
+    for _name, _rule in _rules.items():
         lowering(getattr(aten, _name.format(_rank)).default)(_rule)

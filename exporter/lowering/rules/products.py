@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -18,7 +20,10 @@ aten = torch.ops.aten
 MOST_TERMS = 2**21
 """Multiplications per row in a product that `portable` spells out. Each costs two entries of an index table."""
 _FEW_MATRICES = 4
+_MOST_MERGED = 16
 _SMALL_MATRIX = 512
+
+_factors: WeakKeyDictionary[Node, tuple[Placed, Placed]] = WeakKeyDictionary()
 
 lowering(aten.mm.default)(matmul)
 
@@ -35,7 +40,7 @@ def addmv(bias: Tensor, x: Tensor, y: Tensor, beta: float = 1, alpha: float = 1)
 
 
 @decomposition(aten._trilinear.default)
-def trilinear(x: Tensor, y: Tensor, z: Tensor, *layout: Sequence[int]) -> Tensor:
+def trilinear(x: Tensor, y: Tensor, z: Tensor, *layout: list[int]) -> Tensor:
     factors = [x, y, z]
     for place, added in enumerate(layout[:3]):
         for axis in sorted(added):
@@ -52,7 +57,11 @@ def bmm(left: Placed, right: Placed) -> Placed:
     if _is_one_matrix(left) and right.axis in (None, 0, 2) and left.axis in (None, 0):
         return _by_one_matrix(right.permute((0, 2, 1)), left.permute((0, 2, 1))).permute((0, 2, 1))
     if left.axis == 0 or (left.axis is None and right.axis is None and count > _FEW_MATRICES and is_standard()):
-        return _stacked(*in_step([left, right]))
+        left, right = in_step([left, right])
+        product = _stacked(left, right)
+        if product.varies and count <= _MOST_MERGED:
+            _factors[product.source] = left, right
+        return product
     terms = rows * depth * columns
     is_thin = 1 in (*left.shape[1:], right.shape[2]) or (left.axis is right.axis is None and terms <= _SMALL_MATRIX)
     if count > _FEW_MATRICES and is_thin:
@@ -92,6 +101,19 @@ def _stacked(left: Placed, right: Placed) -> Placed:
     )
     total_row = nodes.reduce("ReduceSum", nodes.arithmetic("Mul", *factors), 0)
     return Placed(nodes.reshape(total_row, (places.size, BATCH)), places, axis, inner)
+
+
+def summed_over_batch(x: Placed) -> Placed:
+    """If x comes from a product for each row, its sum over the rows as real matrix products. Otherwise x itself.
+
+    The gradient of a weight that was expanded along the batch is such a sum.
+    """
+    if x.source not in _factors:
+        return x
+    left, right = _factors[x.source]
+    depth = left.index.shape[2]
+    total = bmm(replace(left, axis=2, inner=depth), replace(right, axis=1, inner=depth))
+    return total.with_index(total.index.ravel()[x.index])
 
 
 def _rows(tensor: Placed, axis: int | None) -> Node:

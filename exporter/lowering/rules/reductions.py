@@ -10,6 +10,7 @@ from exporter.lowering.nodes import Node
 from exporter.lowering.placed import Placed
 from exporter.lowering.registry import lowering
 from exporter.lowering.rules.logic import truth
+from exporter.lowering.rules.products import summed_over_batch
 from exporter.lowering.structure import along, reduce
 
 aten = torch.ops.aten
@@ -18,7 +19,9 @@ Dims = Sequence[int] | int | None
 
 
 @lowering(aten.sum)
-def total(x: Placed, dim: Dims = None, keepdim: bool = False, **_: Any) -> Placed:
+def total(x: Placed, dim: Sequence[int] | None = None, keepdim: bool = False, **_: Any) -> Placed:
+    if x.axis is not None and x.axis in [axis % x.ndim for axis in dim or range(x.ndim)]:
+        x = summed_over_batch(x)
     return reduce("ReduceSum", x, dim, keepdim)
 
 

@@ -73,8 +73,6 @@ lowering(aten.atanh)(lambda x: log1p(apply("Abs", x) * 2 / (1 - apply("Abs", x))
 lowering(aten.acosh)(lambda x: log1p(x - 1 + apply("Sqrt", x - 1) * apply("Sqrt", x + 1)))
 lowering(aten.asinh)(lambda x: log1p(apply("Abs", x) + x * x / (apply("Sqrt", x * x + 1) + 1)) * apply("Sign", x))
 lowering(aten.hypot)(lambda x, y: apply("Sqrt", x * x + y * y))
-lowering(aten.asin)(lambda x: atan(x / apply("Sqrt", (1 - x) * (1 + x))))
-lowering(aten.acos)(lambda x: atan(apply("Sqrt", (1 - x) / (1 + x))) * 2)
 
 
 @lowering(aten.atan)
@@ -85,6 +83,10 @@ def atan(x: Placed) -> Placed:
     small, is_large = apply("Min", size, 1 / size), greater(size, 1)
     angle = small * _polynomial(small * small, _ATAN)
     return (angle * (1 - is_large * 2) + is_large * (math.pi / 2)) * apply("Sign", x)
+
+
+lowering(aten.asin)(lambda x: atan(x / apply("Sqrt", (1 - x) * (1 + x))))
+lowering(aten.acos)(lambda x: atan(apply("Sqrt", (1 - x) / (1 + x))) * 2)
 
 
 @lowering(aten.atan2)
