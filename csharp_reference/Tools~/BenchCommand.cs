@@ -36,10 +36,17 @@ namespace Gradpack.Tools
                 Sense(agent, senses);
                 agent.Act(Policy.Greedy);
             }
-            double perAction = Timing.MedianMicroseconds(Act, seconds / 2);
+            double perAction = WarmMicroseconds(Act, seconds);
 
             Console.WriteLine(FormattableString.Invariant(
                 $"{{\"kernels\": \"{engine.Kernels.Name}\", \"batch_size\": {trainer.Runner.BatchSize}, \"updates\": {trainer.Updates}, \"update_us\": {perUpdate:0.00}, \"act_us\": {perAction:0.00} }}"));
+        }
+
+        /// <summary>A first pass gives .NET time to replace its quickly compiled code, as it does in a game's first seconds.</summary>
+        private static double WarmMicroseconds(Action action, double seconds)
+        {
+            Timing.MedianMicroseconds(action, seconds);
+            return Timing.MedianMicroseconds(action, seconds);
         }
 
         private static void Sense(Agent agent, float[][] senses)
@@ -54,7 +61,7 @@ namespace Gradpack.Tools
         {
             Play(trainer, agent, rows, demonstrate: false);
             trainer.RequestUpdates(int.MaxValue);
-            return Timing.MedianMicroseconds(() => trainer.Update(1), seconds);
+            return WarmMicroseconds(() => trainer.Update(1), seconds);
         }
 
         private double TimeRollouts(Trainer trainer, Agent agent, int rows, double seconds)

@@ -21,7 +21,15 @@ LEARNERS = {
     "dqn": (VECTOR, {"warmup": 1, "update_every": 1, "batch_size": 8}),
     "dqn_many": (
         MANY,
-        {"warmup": 1, "update_every": 2, "batch_size": 8, "buffer_size": 50, "double": True, "exploration_steps": 100},
+        {
+            "warmup": 1,
+            "update_every": 2,
+            "batch_size": 8,
+            "buffer_size": 50,
+            "double": True,
+            "lookahead": 3,
+            "exploration_steps": 100,
+        },
     ),
     "dqn_seeing": (IMAGE, {"batch_size": 8, "buffer_size": 2**24}),
     "bc": (HYBRID, {"algo": "bc", "warmup": 10, "update_every": 2, "batch_size": 8, "normalize": True}),

@@ -27,7 +27,8 @@ def comparison(samples, tmp_path_factory):
 
 @pytest.mark.parametrize("sensor", [(4,), (3, 8, 10)])
 def test_both_generators_give_the_same_feeds_and_update(comparison, sensor, tmp_path):
-    graph = support.graph(Spaces((sensor,), branches=(3,)), hidden=(8,), batch_size=32, td_loss="mse")
+    # Their transitions span one step, and a squared error lets every row's `done` show in the update.
+    graph = support.graph(Spaces((sensor,), branches=(3,)), hidden=(8,), batch_size=32, td_loss="mse", lookahead=1)
     (path := tmp_path / "model.onnx").write_bytes(graph.model.SerializeToString())
     printed = subprocess.run([*comparison, path], capture_output=True, text=True, check=True).stdout
     assert dict(line.split(": ") for line in printed.splitlines()) == {

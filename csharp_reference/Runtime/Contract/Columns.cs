@@ -70,6 +70,9 @@ namespace Gradpack.Contract
         /// <summary>The sensor whose observation or next observation a column is, or -1.</summary>
         public int Sensor(int column) => column >= FirstObservation && column < Memory(0) ? (column - FirstObservation) / 2 : -1;
 
+        /// <summary>Whether a column describes what a step led to.</summary>
+        public bool IsNext(int column) => column == NextMasks || (Sensor(column) is int sensor and >= 0 && column == NextObservation(sensor));
+
         public bool IsImage(int column) => Sensor(column) is int sensor and >= 0 && spaces.IsImage(sensor);
 
         /// <summary>A column's number, or -1.</summary>

@@ -6,7 +6,7 @@ namespace Gradpack.Contract
     /// <summary>How the manifest configures one of the two loops.</summary>
     internal abstract class LoopSpec
     {
-        public const int MaxBatch = 1 << 16, MaxRows = 1 << 24, MaxEpochs = 1000;
+        public const int MaxBatch = 1 << 16, MaxRows = 1 << 24, MaxEpochs = 1000, MaxLookahead = 100;
 
         protected LoopSpec(Json json)
         {
@@ -26,6 +26,7 @@ namespace Gradpack.Contract
         {
             Warmup = json["warmup"].Integer(0);
             UpdateEvery = json["update_every"].Integer(1);
+            Lookahead = json.Optional("lookahead")?.Integer(1, MaxLookahead) ?? 1;
         }
 
         /// <summary>Rows to collect before the first update.</summary>
@@ -33,6 +34,9 @@ namespace Gradpack.Contract
 
         /// <summary>Environment steps per update.</summary>
         public int UpdateEvery { get; }
+
+        /// <summary>In live play, each sampled transition spans up to this many steps. A recording is replayed as it is.</summary>
+        public int Lookahead { get; }
     }
 
     internal sealed class RolloutSpec : LoopSpec

@@ -103,7 +103,7 @@ namespace Gradpack.Contract
             }
             else
             {
-                Require("setting", Settings.ContainsKey, new[] { Names.Exploration });
+                Require("setting", Settings.ContainsKey, new[] { Names.Exploration, Names.Gamma });
             }
         }
 

@@ -10,6 +10,7 @@ namespace Gradpack.Learning
         private readonly Runner runner;
         private readonly ReplaySpec spec;
         private readonly Use update;
+        private readonly Lookahead? lookahead;
         private readonly int expertCapacity;
         private long stepsOwed, requested;
 
@@ -17,7 +18,8 @@ namespace Gradpack.Learning
         {
             (this.runner, this.spec, this.expertCapacity) = (runner, spec, expertCapacity);
             update = runner.Manifest.Update;
-            Pool = new Pool(buffer);
+            lookahead = spec.Lookahead > 1 ? new Lookahead(buffer, runner.Manifest.Columns, spec.Lookahead) : null;
+            Pool = new Pool(buffer, lookahead);
         }
 
         public Pool Pool { get; }
@@ -49,6 +51,10 @@ namespace Gradpack.Learning
 
         public void Work()
         {
+            if (lookahead != null)
+            {
+                lookahead.Gamma = runner.Setting(Names.Gamma);
+            }
             runner.Run(runner.Feed(update, runner.Units(update, runner.BatchSize), Pool, default));
             if (requested > 0)
             {

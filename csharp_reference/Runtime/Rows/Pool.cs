@@ -5,10 +5,12 @@ namespace Gradpack.Rows
     /// <summary>The rows of a file, which stay, followed by the latest that were observed.</summary>
     internal sealed class Pool : IRows
     {
+        private readonly IRows view;
         private Recording? recording;
         private int loaded;
 
-        public Pool(RowBuffer observed) => Observed = observed;
+        /// <param name="view">What to draw in place of the observed rows themselves.</param>
+        public Pool(RowBuffer observed, IRows? view = null) => (Observed, this.view) = (observed, view ?? observed);
 
         public RowBuffer Observed { get; }
 
@@ -22,7 +24,7 @@ namespace Gradpack.Rows
             {
                 return recording!.Following(row);
             }
-            int next = Observed.Following(row - loaded);
+            int next = view.Following(row - loaded);
             return next == Row.None ? next : next + loaded;
         }
 
@@ -34,7 +36,7 @@ namespace Gradpack.Rows
             }
             else
             {
-                Observed.Read(column, row - loaded, target);
+                view.Read(column, row - loaded, target);
             }
         }
     }

@@ -42,6 +42,8 @@ class Sdk:
             "ArtifactsPath": str(artifacts),
             "RestoreSources": str(artifacts),
             "NuGetAudit": "false",
+            "RunAnalyzersDuringBuild": "false",
+            "DOTNET_TieredPGO": "0",  # profiling only slows a compiler that runs once
             "UseSharedCompilation": "false",
             "MSBUILDDISABLENODEREUSE": "1",
             "DOTNET_ROOT": str(self.dotnet.parent),
