@@ -1,0 +1,1 @@
+"""One update and one action, timed beside the peers. Run `python -m benchmarks.speed`."""
