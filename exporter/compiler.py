@@ -2,8 +2,10 @@
 passes.
 """
 
+import gc
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 
@@ -40,6 +42,19 @@ _SLOT = "slot:"
 """Keeps the names of slots apart from those of inputs."""
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Steps and nodes all live to the end, and searching them for garbage took a quarter of a long export."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def compile_graph(program: Program, state: Floats, target: Target) -> Graph:
     manifest = program.manifest()
     if target == "portable" and manifest.state.size > MAX_PORTABLE_STATE:

@@ -61,6 +61,8 @@ IDIOMS = {
     "expanded weight": lambda x, y: torch.bmm(x[:, None], y.mean(0).outer(y.sum(0)).expand(len(x), 3, 3)),
     "distances to prototypes": lambda x, y: torch.cdist(x, torch.stack([y.mean(0), y.amax(0)])),
     "weight norm": lambda x, y: x @ torch._weight_norm(torch.stack([y.mean(0), y.amax(0)]), x.mean(0)[:2, None], 0).T,
+    "index_add": lambda x, y: x.index_add(1, torch.tensor([2, 0, 2]), y),
+    "bilinear": lambda x, y: functional.bilinear(x, y, x.mean(0).outer(y.mean(0)).expand(2, 3, 3)),
     "margin": lambda x, y: functional.multi_margin_loss(x, choice(y), p=2),
     "gaussian": lambda x, y: functional.gaussian_nll_loss(x, y, y.exp()),
     "comparisons with NaN": lambda x, y: torch.stack([(n := x.log()) >= y, n <= y, n >= 0.5, n <= 0], 1),

@@ -49,21 +49,20 @@ NO_TIES = {
     "lgamma": "whole numbers below 1 are poles, where the gradient has no value to agree on",
     "digamma": "likewise",
     "topk": "PyTorch does not say which of equal values it picks",
+    "nn.functional.nll_loss": "class weights that round to zero leave a mean of nothing",
     "linalg.cholesky": "a rounded matrix is not positive definite",
 }
-NO_BATCH = {
-    "nn.functional.multi_margin_loss": "vmap would loop; the idioms cover a batch",
-    "linalg.cholesky": "a shuffled matrix is not positive definite; the distributions cover batches",
-}
+NO_BATCH = ["linalg.cholesky", "masked_fill", "index_add"]
+NO_BATCH += [f"nn.functional.{name}" for name in ("multi_margin_loss", "gaussian_nll_loss", "bilinear")]
+"""Some samples of these do not survive shuffling or vmap. test_losses.py gives each a batch."""
 BATCH_IS_FIRST_DIMENSION = """
-    group_norm batch_norm instance_norm pad.circular bilinear kl_div soft_margin_loss margin_ranking_loss
+    group_norm batch_norm instance_norm pad.circular kl_div soft_margin_loss margin_ranking_loss
     triplet_margin_loss
 """
 """vmap would loop over these operators, or fold the batch into their channels."""
 LEFT_OUT = {
     "index_put": lambda sample: sample.args[0][0].dtype == torch.bool,  # Its shape depends on the data.
     "nn.functional.embedding": lambda sample: {"max_norm", "sparse"} & set(sample.kwargs),  # Not supported.
-    "nn.functional.bilinear": lambda sample: sample.input.ndim < 2,  # Its first dimension is no batch.
     # The true gradient of these is zero, so both sides give only their rounding errors.
     "nn.functional.layer_norm": lambda sample: sample.input.shape == (1,),
     "nn.functional.normalize": lambda sample: sample.input.shape[:1] == (1,),
