@@ -1,6 +1,5 @@
 using System;
 using System.Diagnostics;
-using System.Linq;
 
 namespace Gradpack.Tools
 {
@@ -12,7 +11,7 @@ namespace Gradpack.Tools
     {
         private const int ExpertRows = 1024;
 
-        private readonly Random random = new Random(0);
+        private RandomSteps steps = null!;
 
         public string Usage => "--graph FILE [--batch-size N] [--buffer-size 1024] [--seconds 1] [--kernels NAME]";
 
@@ -22,31 +21,23 @@ namespace Gradpack.Tools
             int rows = options.Count("--buffer-size") ?? 1024;
             var engine = ManagedEngine.Load(options.Required("--graph"), options.Kernels);
             using var trainer = new Trainer(engine, new TrainerOptions { BatchSize = options.Count("--batch-size"), BufferSize = rows });
+            steps = new RandomSteps(trainer.Runner.Manifest);
             Agent agent = trainer.CreateAgent();
-            Play(trainer, agent, trainer.LearnsFromExpert ? ExpertRows : 0, demonstrate: true);
+            Play(agent, trainer.LearnsFromExpert ? ExpertRows : 0, demonstrate: true);
 
             double perUpdate = trainer.Loop is Learning.RolloutLoop ? TimeRollouts(trainer, agent, rows, seconds) : TimeReplay(trainer, agent, rows, seconds);
             if (trainer.RejectedUpdates > 0)
             {
                 throw new GraphException($"{trainer.RejectedUpdates} updates were not finite");
             }
-            float[][] senses = RandomSenses(trainer.Spaces);
+            float[][] senses = steps.Senses();
             void Act()
             {
                 Sense(agent, senses);
                 agent.Act(Policy.Greedy);
             }
-            double perAction = WarmMicroseconds(Act, seconds);
-
-            Console.WriteLine(FormattableString.Invariant(
-                $"{{\"kernels\": \"{engine.Kernels.Name}\", \"batch_size\": {trainer.Runner.BatchSize}, \"updates\": {trainer.Updates}, \"update_us\": {perUpdate:0.00}, \"act_us\": {perAction:0.00} }}"));
-        }
-
-        /// <summary>A first pass gives .NET time to replace its quickly compiled code, as it does in a game's first seconds.</summary>
-        private static double WarmMicroseconds(Action action, double seconds)
-        {
-            Timing.MedianMicroseconds(action, seconds);
-            return Timing.MedianMicroseconds(action, seconds);
+            double perAction = Timing.MeanMicroseconds(Act, seconds);
+            Timing.Print(engine.Kernels, trainer.Updates, perUpdate, perAction, "batch_size", trainer.Runner.BatchSize);
         }
 
         private static void Sense(Agent agent, float[][] senses)
@@ -59,21 +50,21 @@ namespace Gradpack.Tools
 
         private double TimeReplay(Trainer trainer, Agent agent, int rows, double seconds)
         {
-            Play(trainer, agent, rows, demonstrate: false);
+            Play(agent, rows, demonstrate: false);
             trainer.RequestUpdates(int.MaxValue);
-            return WarmMicroseconds(() => trainer.Update(1), seconds);
+            return Timing.MeanMicroseconds(() => trainer.Update(1), seconds);
         }
 
         private double TimeRollouts(Trainer trainer, Agent agent, int rows, double seconds)
         {
             // The first rollout makes the plans.
-            Play(trainer, agent, rows, demonstrate: false);
+            Play(agent, rows, demonstrate: false);
             trainer.Update();
             long before = trainer.Updates;
             var learning = new Stopwatch();
             do
             {
-                Play(trainer, agent, rows, demonstrate: false);
+                Play(agent, rows, demonstrate: false);
                 learning.Start();
                 trainer.Update();
                 learning.Stop();
@@ -82,26 +73,22 @@ namespace Gradpack.Tools
             return learning.Elapsed.TotalSeconds * 1e6 / (trainer.Updates - before);
         }
 
-        private void Play(Trainer trainer, Agent agent, int steps, bool demonstrate)
+        private void Play(Agent agent, int count, bool demonstrate)
         {
-            Spaces spaces = trainer.Spaces;
-            for (int step = 0; step < steps; step++)
+            for (int step = 0; step < count; step++)
             {
-                Sense(agent, RandomSenses(spaces));
+                Sense(agent, steps.Senses());
                 if (demonstrate)
                 {
-                    agent.Demonstrate(new float[spaces.Continuous].Concat(spaces.Branches.Select(size => (float)random.Next(size))).ToArray());
+                    agent.Demonstrate(steps.Action());
                 }
                 else
                 {
                     agent.Act();
                 }
-                Sense(agent, RandomSenses(spaces));
-                agent.Observe((float)random.NextDouble(), random.Next(50) == 0 ? Ending.Terminated : Ending.None);
+                Sense(agent, steps.Senses());
+                agent.Observe(steps.Uniform(), steps.EndsEpisode() ? Ending.Terminated : Ending.None);
             }
         }
-
-        private float[][] RandomSenses(Spaces spaces) =>
-            Array.ConvertAll(spaces.SensorSizes, size => Array.ConvertAll(new float[size], _ => (float)random.NextDouble()));
     }
 }

@@ -1,71 +1,83 @@
 using System;
-using System.Diagnostics;
 using System.Linq;
+using System.Runtime.CompilerServices;
+using Gradpack.Contract;
+using Gradpack.Kernels;
 
 namespace Gradpack.Tools
 {
     /// <summary>
-    /// Times a graph's main update on random batches, with the state fed back and checked to be finite, and then one
+    /// Times one of a graph's updates on random batches, with the state fed back and checked to be finite, and then one
     /// agent's action. Prints JSON.
     /// </summary>
     internal sealed class TimeCommand : ICommand
     {
-        private const string StateIn = "training_state.1", StateOut = "training_state";
         private const int Batches = 8;
 
-        public string Usage => "--graph FILE [--batch-size 32] [--seconds 1] [--kernels NAME]";
+        public string Usage => "--graph FILE [--use update] [--batch-size 32] [--seconds 1] [--kernels NAME]";
 
         public void Execute(Options options)
         {
-            int batchSize = (int)options.Number("--batch-size", 32);
+            int batchSize = options.Count("--batch-size") ?? 32;
             double seconds = options.Number("--seconds", 1);
-            var startUp = Stopwatch.StartNew();
+            string name = options.Optional("--use") ?? Names.Update;
             using ManagedEngine engine = ManagedEngine.Load(options.Required("--graph"), options.Kernels);
-            using IPlan update = engine.Prepare(new[] { StateOut, "loss" }, name => name == StateIn ? 1 : batchSize);
-            Port state = update.Input(StateIn), next = update.Output(StateOut);
-            state.Data = engine.ReadConstant("initial_training_state");
-            update.Run();
-            double firstUpdate = startUp.Elapsed.TotalSeconds;
+            Manifest manifest = Manifest.Read(engine);
+            Use use = Array.Find(manifest.Uses, candidate => candidate.Name == name && candidate.IsUpdate)
+                ?? throw new UsageException($"the graph has no update called '{name}'");
+            var steps = new RandomSteps(manifest);
 
-            var random = new Random(0);
-            Port[] feeds = update.Inputs.Where(input => input != state).ToArray();
-            float[][][] batches = Array.ConvertAll(new int[Batches], _ => Array.ConvertAll(feeds, feed => Sample(feed, batchSize, random)));
-            int updates = 0;
-            void Update()
+            string[] outputs = new[] { Names.State, Names.Loss }.Where(use.Gives).Select(use.Output).ToArray();
+            using IPlan plan = engine.Prepare(outputs, input => manifest.Inputs[input].IsBatched ? batchSize : 1);
+            var updates = new Updates(engine, plan, feed => steps.Feed(feed, batchSize));
+            updates.Next();
+            double firstUpdateAt = (DateTime.UtcNow - DateTime.UnixEpoch).TotalSeconds;
+            double perUpdate = Timing.MeanMicroseconds(updates.Next, seconds);
+
+            using IPlan act = engine.Prepare(new[] { manifest.Act.Output(Names.Greedy) }, _ => 1);
+            foreach (Port input in act.Inputs)
             {
-                float[][] batch = batches[updates++ % Batches];
+                input.Data = input.Name == Names.StateIn ? plan.Input(Names.StateIn).Data : steps.Feed(input, 1);
+            }
+            double perAction = Timing.MeanMicroseconds(act.Run, seconds / 4);
+            Timing.Print(engine.Kernels, updates.Count, perUpdate, perAction, "first_update_at", firstUpdateAt);
+        }
+
+        /// <summary>Goes round a few batches, each made when it is first needed.</summary>
+        private sealed class Updates
+        {
+            private readonly KernelSet kernels;
+            private readonly IPlan plan;
+            private readonly Converter<Port, float[]> makeFeed;
+            private readonly Port state, next;
+            private readonly Port[] feeds;
+            private readonly float[][][] batches = new float[Batches][][];
+
+            public Updates(ManagedEngine engine, IPlan plan, Converter<Port, float[]> makeFeed)
+            {
+                (kernels, this.plan, this.makeFeed) = (engine.Kernels, plan, makeFeed);
+                (state, next) = (plan.Input(Names.StateIn), plan.Outputs[0]);
+                state.Data = engine.ReadConstant(Names.InitialState);
+                feeds = plan.Inputs.Where(input => input != state).ToArray();
+            }
+
+            public long Count { get; private set; }
+
+            [MethodImpl(Jit.Hot)]
+            public void Next()
+            {
+                float[][] batch = batches[Count++ % Batches] ??= Array.ConvertAll(feeds, makeFeed);
                 for (int i = 0; i < feeds.Length; i++)
                 {
                     feeds[i].Data = batch[i];
                 }
-                update.Run();
-                if (!engine.Kernels.AllFinite(next.Data))
+                plan.Run();
+                if (!kernels.AllFinite(next.Data))
                 {
-                    throw new GraphException($"update {updates} is not finite");
+                    throw new GraphException($"update {Count} is not finite");
                 }
                 (state.Data, next.Data) = (next.Data, state.Data);
             }
-            double perUpdate = Timing.MedianMicroseconds(Update, seconds);
-
-            using IPlan act = engine.Prepare(new[] { "output" }, _ => 1);
-            foreach (Port input in act.Inputs)
-            {
-                input.Data = input.Name == StateIn ? state.Data : Sample(input, 1, random);
-            }
-            double perAction = Timing.MedianMicroseconds(act.Run, seconds / 4);
-
-            Console.WriteLine(FormattableString.Invariant(
-                $"{{\"kernels\": \"{engine.Kernels.Name}\", \"updates\": {updates}, \"update_us\": {perUpdate:0.00}, \"act_us\": {perAction:0.00}, \"first_update_s\": {firstUpdate:0.000} }}"));
         }
-
-        private static float[] Sample(Port input, int batchSize, Random random) => Array.ConvertAll(new float[input.Length], _ => input.Name switch
-        {
-            "lr" => 1e-3f,
-            "gamma" => 0.99f,
-            "batch_size" => batchSize,
-            "action" or "done" => random.Next(2),
-            "action_masks" or "next_action_masks" => 1,
-            _ => (float)random.NextDouble(),
-        });
     }
 }

@@ -1,30 +1,43 @@
 using System;
-using System.Collections.Generic;
 using System.Diagnostics;
+using System.Runtime.CompilerServices;
+using Gradpack.Kernels;
 
 namespace Gradpack.Tools
 {
     internal static class Timing
     {
-        /// <summary>Rounds last about a quarter of a millisecond, so that few are interrupted by another process.</summary>
-        public static double MedianMicroseconds(Action action, double seconds)
+        // Enough for an optimiser's moments to decay, so that any cost of denormals is counted.
+        private const int WarmUpCalls = 1500;
+        private const double LongestWarmUp = 0.5;
+
+        /// <summary>The mean time of a call, over a window that follows a warm-up.</summary>
+        [MethodImpl(Jit.Hot)]
+        public static double MeanMicroseconds(Action action, double seconds)
         {
-            var rounds = new List<double>();
-            var total = Stopwatch.StartNew();
-            int calls = 1;
+            var watch = Stopwatch.StartNew();
+            int warmUps = 0;
+            for (; warmUps < WarmUpCalls && watch.Elapsed.TotalSeconds < LongestWarmUp; warmUps++)
+            {
+                action();
+            }
+            // Reading the clock after every call would add to the shortest.
+            long calls = 0, callsPerReading = 1 + (long)(warmUps / Math.Max(1, watch.Elapsed.TotalMilliseconds));
+            watch.Restart();
             do
             {
-                long start = Stopwatch.GetTimestamp();
-                for (int i = 0; i < calls; i++)
+                for (long end = calls + callsPerReading; calls < end; calls++)
                 {
                     action();
                 }
-                rounds.Add((Stopwatch.GetTimestamp() - start) * 1e6 / Stopwatch.Frequency / calls);
-                calls = (int)Math.Clamp(250 / rounds[^1], 1, 10_000);
             }
-            while (total.Elapsed.TotalSeconds < seconds);
-            rounds.Sort();
-            return rounds[rounds.Count / 2];
+            while (watch.Elapsed.TotalSeconds < seconds);
+            return watch.Elapsed.TotalSeconds * 1e6 / calls;
         }
+
+        /// <summary>Prints one JSON object, ending with a figure that only one subcommand has.</summary>
+        public static void Print(KernelSet kernels, long updates, double perUpdate, double perAction, string name, double figure) =>
+            Console.WriteLine(FormattableString.Invariant(
+                $"{{\"kernels\": \"{kernels.Name}\", \"updates\": {updates}, \"update_us\": {perUpdate:0.00}, \"act_us\": {perAction:0.00}, \"{name}\": {figure:0.####} }}"));
     }
 }

@@ -1,12 +1,8 @@
 """Whole graphs: views, writing in place, fusion, chains and memory reuse must not change any result."""
 
-import json
-import subprocess
-
 import numpy as np
 import pytest
 
-from tests.csharp.conftest import command_for
 from tests.csharp.engine import GraphError
 from tests.csharp.graphs import Graph, assert_agrees
 
@@ -94,18 +90,3 @@ def test_a_long_graph_reuses_its_memory(host_engine):
     host_engine.load(graph.model(x))
     feed = np.arange(2.0**16)[None]
     assert (host_engine.run([x], {"x": feed})[0] == feed).all()
-
-
-@pytest.mark.parametrize(("growth", "status"), [(1.0, 0), (1e10, 2)])
-def test_timing_feeds_the_state_back_and_checks_it(tmp_path, growth, status):
-    graph = Graph(**{"training_state.1": ["rows", 3], "obs_0": ["B", 3]})
-    state = graph.Mul(graph.Slice("training_state.1", [0], [1]), [[growth]], outputs=["training_state"])
-    outputs = graph.ReduceSum("obs_0", outputs=["loss"]), graph.Add("obs_0", state, outputs=["output"])
-    path = tmp_path / "model.onnx"
-    path.write_bytes(
-        graph.model(state, *outputs, graph.constant([[1.0] * 3], "initial_training_state")).SerializeToString()
-    )
-    command = [*command_for("dotnet"), "time", "--graph", path, "--seconds", "0.2"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == status
-    assert "update 4 is not finite" in result.stderr if status else json.loads(result.stdout)["updates"] > 0

@@ -4,16 +4,19 @@ import json
 import re
 import subprocess
 import textwrap
+import time
 from pathlib import Path
 
+import onnx
 import pytest
 
+from simulator.contract import names
 from simulator.contract.state import read_state
 from simulator.runtimes.dotnet import SOURCES, tool_command
 from simulator.transitions import write_transitions
 from tests import support
 from tests.csharp.conftest import command_for
-from tests.csharp.learners import LEARNERS, checks, graph_file, recording
+from tests.csharp.learners import LEARNERS, checks, graph, graph_file, recording
 
 BEHAVIOURS = re.findall(r"public void (\w+)\(\)", (Path(__file__).parent / "checks" / "Behaviour.cs").read_text())
 EXAMPLES = SOURCES / "Samples~"
@@ -63,3 +66,22 @@ def test_bench_prints_json(name, host, tmp_path):
     figures = json.loads(printed_by(*command_for(host), "bench", *options))
     assert figures["batch_size"] == 12
     assert min(figures["updates"], figures["update_us"], figures["act_us"]) > 0
+
+
+@pytest.mark.parametrize(("name", "use"), [("dqn_many", "update"), ("ppo_memory", "update"), ("ppo_memory", "gail")])
+def test_time_prints_json(name, use, tmp_path):
+    options, started = ("--graph", graph_file(name, tmp_path), "--use", use, "--seconds", "0.05"), time.time()
+    figures = json.loads(printed_by(*command_for("dotnet"), "time", *options))
+    assert started < figures["first_update_at"] < time.time()
+    assert min(figures["updates"], figures["update_us"], figures["act_us"]) > 0
+
+
+@pytest.mark.parametrize(("use", "cause"), [("update", "update 1 is not finite"), ("act", "no update called 'act'")])
+def test_time_refuses_a_query_and_a_state_that_is_not_finite(use, cause, tmp_path):
+    model = onnx.load(path := graph_file("dqn", tmp_path))
+    state = next(tensor for tensor in model.graph.initializer if tensor.name == names.INITIAL_STATE)
+    state.CopyFrom(onnx.numpy_helper.from_array(graph("dqn").initial_state * float("nan"), state.name))
+    onnx.save(model, path)
+    command = [*command_for("dotnet"), "time", "--graph", path, "--use", use]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, cause in result.stderr) == (2, True)

@@ -44,5 +44,7 @@ namespace Gradpack.Contract
         public string StepCounter => Name + ".step";
 
         public bool Gives(string role) => Array.IndexOf(Roles, role) >= 0;
+
+        public string Output(string role) => Outputs[Array.IndexOf(Roles, role)];
     }
 }

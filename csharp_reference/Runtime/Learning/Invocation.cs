@@ -18,7 +18,7 @@ namespace Gradpack.Learning
             (Use, Batch, Traced) = (use, batch, traced);
             roles = use.Roles.Where(role => traced || Width(manifest, role) > 0 || role == Names.Loss).ToArray();
             int Rows(string name) => manifest.Inputs[name].IsBatched ? batch.Size : 1;
-            plan = engine.Prepare(Array.ConvertAll(roles, role => use.Outputs[Array.IndexOf(use.Roles, role)]), Rows);
+            plan = engine.Prepare(Array.ConvertAll(roles, use.Output), Rows);
 
             Dictionary<string, Port> ports = plan.Inputs.ToDictionary(port => port.Name);
             Read = use.Inputs.Where(input => ports.ContainsKey(input.Name)).ToArray();
