@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from torch import nn
 
 import exporter
 import simulator
@@ -71,6 +72,19 @@ def test_the_device_stops_where_python_does(name, updates):
 @pytest.mark.parametrize(("name", "batch_size"), [("dqn", 1), ("ppo_memory", 3), ("ppo_hybrid", 100)])
 def test_options_reach_the_device(name, batch_size):
     assert in_csharp(name, batch_size=batch_size, lr=0.003, gamma=0.7, updates=3).verdict == "match"
+
+
+def test_a_custom_loss_with_dropout():
+    def model():
+        return nn.Sequential(nn.Linear(4, 16), nn.Tanh(), nn.Dropout(0.25), nn.Linear(16, 2))
+
+    def loss(model, batch):
+        return (model(batch["obs_0"]) - batch["reward"]).square().mean()
+
+    custom = exporter.export(None, like=CARTPOLE, model=model, loss=loss)
+    assert "uniform_noise" in custom.manifest.uses[names.UPDATE].inputs
+    outcome = support.verified(custom, model=model, loss=loss, runtime="csharp", updates=11)
+    assert (outcome.verdict, outcome.verified_updates) == ("match", 11), outcome
 
 
 def test_byte_images_and_rows_outside_their_branch():

@@ -9,8 +9,12 @@ from pathlib import Path
 
 import onnx
 import pytest
+from msgspec.structs import replace
+from torch import nn
 
+import exporter
 from simulator.contract import names
+from simulator.contract.spaces import Spaces
 from simulator.contract.state import read_state
 from simulator.runtimes.dotnet import SOURCES, tool_command
 from simulator.transitions import write_transitions
@@ -28,12 +32,32 @@ def printed_by(*command):
     return result.stdout
 
 
-@pytest.fixture(scope="module", params=["dotnet", "mono"])
-def outcomes(request, tmp_path_factory):
+def identity():
+    model = nn.Linear(2, 2, bias=False)
+    nn.init.eye_(model.weight)
+    return model
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The graphs and rows that checks/Behaviour.cs opens."""
     folder = tmp_path_factory.mktemp("graphs")
     for name in LEARNERS:
         graph_file(name, folder)
     write_transitions(recording("bc"), folder / "bc.rows")
+    regression = exporter.export(None, like=Spaces(sensors=((2,),), continuous=2), algo="bc", model=identity)
+    onnx.save(regression.model, folder / "regression.onnx")
+    named = Spaces(sensors=((4,),), branches=(2,), action_names=(("left", "right"),))
+    onnx.save(support.graph(named, hidden=(8,), lookahead=1, **LEARNERS["dqn"][1]).model, folder / "named.onnx")
+    for name, spaces in {"named": named, "renumbered": replace(named, action_names=(("right", "left"),))}.items():
+        rows = support.recording(spaces, 70)
+        rows.reward[:] = -1
+        write_transitions(rows, folder / f"{name}.rows")
+    return folder
+
+
+@pytest.fixture(scope="module", params=["dotnet", "mono"])
+def outcomes(request, folder):
     return dict(line.split(" ", 1) for line in printed_by(*checks(request.param), "behaviour", folder).splitlines())
 
 

@@ -43,7 +43,7 @@ namespace Gradpack
 
         public bool HasMasks { get; }
 
-        /// <summary>Continuous actions are played between minus and plus this.</summary>
+        /// <summary>Sampled continuous actions are played between minus and plus this.</summary>
         public float ActionLimit { get; }
 
         /// <summary>Per branch, the text that names each choice. Empty unless the graph came from a recording with names.</summary>

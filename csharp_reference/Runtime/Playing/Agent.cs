@@ -226,9 +226,11 @@ namespace Gradpack
         {
             // The row keeps the sample itself, because an update needs its probability.
             action.CopyTo(Step[Columns.Action]);
+            // Only a sample can stray. The output of a graph that draws none, such as a regression, is final.
+            float limit = Trainer.Runner.Manifest.Act.Gives(Names.Sample) ? spaces.ActionLimit : float.PositiveInfinity;
             for (int i = 0; i < played.Length; i++)
             {
-                played[i] = i < spaces.Continuous ? Math.Clamp(action[i], -spaces.ActionLimit, spaces.ActionLimit) : action[i];
+                played[i] = i < spaces.Continuous ? Math.Clamp(action[i], -limit, limit) : action[i];
             }
             (previous, mover, sampledAt, AwaitsOutcome) = (by == mover ? previous : Row.None, by, revision, true);
             ForgetSenses();

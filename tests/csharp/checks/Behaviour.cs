@@ -6,7 +6,7 @@ using System.Runtime.CompilerServices;
 
 namespace Gradpack.Checks
 {
-    /// <summary>What the trainer promises a game. Each public method is a test. The graphs are those of learners.py.</summary>
+    /// <summary>What the trainer promises a game. Each public method is a test. The graphs are those that test_trainer.py writes.</summary>
     internal sealed class Behaviour
     {
         private readonly string folder;
@@ -151,6 +151,41 @@ namespace Gradpack.Checks
             Throws<InvalidDataException>("not a state of this graph", () => foreign.Load(path));
             Throws<InvalidDataException>("fingerprint", () => second.Load(new byte[4 * second.State.Length]));
             Require(Same(unbroken, second));
+        }
+
+        public void ARegressionsOutputIsNotClipped()
+        {
+            using Trainer trainer = Open("regression");
+            Agent agent = trainer.CreateAgent();
+            foreach (Policy policy in new[] { Policy.Greedy, Policy.Explore })
+            {
+                agent.Sense(new[] { 7f, -3f });
+                Require(trainer.Spaces.ActionLimit == 1 && agent.Act(policy).SequenceEqual(new[] { 7f, -3f }));
+            }
+        }
+
+        public void ALoadedRecordingIsReplayedBesideLiveSteps()
+        {
+            var rewards = new HashSet<float>();
+            using Trainer trainer = Open("named", plan => rewards.UnionWith(plan.Inputs.Where(port => port.Name == "reward").SelectMany(port => port.Data)));
+            trainer.LoadRecording(Path.Combine(folder, "named.rows"));
+            trainer.RequestUpdates(5);
+            Equal(5, trainer.Update());
+            // Every recorded reward is -1, and the world gives none below 0.
+            Require(trainer.Updates == 5 && rewards.SetEquals(new[] { -1f }));
+            rewards.Clear();
+            Learn(trainer, 70);
+            Require(rewards.Contains(-1) && rewards.Max() > 0);
+        }
+
+        public void ARecordingThatDoesNotFitIsRefused()
+        {
+            using Trainer trainer = Open("named"), rollouts = Open("ppo_hybrid");
+            Throws<InvalidDataException>("numbers its named actions differently", () => trainer.LoadRecording(Path.Combine(folder, "renumbered.rows")));
+            Throws<InvalidDataException>("actions do not fit", () => trainer.LoadRecording(Path.Combine(folder, "bc.rows")));
+            Throws<InvalidOperationException>("", () => rollouts.LoadRecording(Path.Combine(folder, "bc.rows")));
+            trainer.RequestUpdates(1);
+            Equal(0, trainer.Update());
         }
 
         public void AFailedSaveLeavesNothingBehind()
