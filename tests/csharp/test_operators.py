@@ -75,7 +75,30 @@ def fused_pairs(graph):
     yield from (graph.Add(read_twice, read_twice), graph.Add(also_an_output, "y"), also_an_output)
 
 
-FAMILIES = [unary, broadcasting, logic, reductions, layout, fused_pairs]
+def averages(graph):
+    for p, q in [("scalar", [[0.1]]), ("scalar", "row"), ("column", "scalar")]:
+        for other in ["y", "row", "column"]:
+            yield graph.Add(graph.Mul(p, "x"), graph.Mul(other, q))
+            yield graph.Add(graph.Mul("x", p), graph.Mul(graph.Mul("y", other), q))
+            root = graph.Add(graph.Sqrt(graph.Exp("y")), graph.Abs(q))
+            yield graph.Sub("x", graph.Mul(graph.Div(other, root), p))
+    kept = graph.Mul("y", "y")
+    yield from (graph.Add(graph.Mul("x", "scalar"), graph.Mul(kept, [[0.1]])), kept)
+
+
+def biased_products(graph):
+    rng = np.random.default_rng(0)
+    for depth, width in itertools.product([2, 64, 300], [1, 3, 64, 70]):
+        inner = graph.MatMul("x", rng.uniform(-1, 1, (WIDTH, depth)))
+        weights = rng.uniform(-1, 1, (depth, width))
+        for layout in (weights, graph.Transpose(weights.T.copy())):
+            biased = [graph.Add(graph.MatMul(inner, layout), rng.uniform(-9, 9, (1, width))) for _ in range(2)]
+            yield from (biased[0], graph.Relu(biased[1]))
+            yield graph.Add(biased[0], graph.MatMul(inner, layout))
+            yield graph.Relu(graph.Add(graph.MatMul(inner, layout), "column"))
+
+
+FAMILIES = [unary, broadcasting, logic, reductions, layout, fused_pairs, averages, biased_products]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -156,3 +179,12 @@ def test_the_finite_check_sees_every_position(engine):
     for position, (value, finite) in zip(range(91), itertools.cycle([(np.nan, False), (3e38, True), (-np.inf, False)])):
         engine.run(["y"], {"x": np.where(np.arange(91) == position, value, 3e38)[None]})
         assert engine.finite == [finite]
+
+
+def test_less_is_exact_at_the_extremes(engine):
+    tiny, huge = np.finfo(np.float32).smallest_subnormal, np.finfo(np.float32).max
+    values = np.float32([-np.inf, -huge, -tiny, -0.0, 0, tiny, 1, np.nextafter(np.float32(1), 2), huge, np.inf, np.nan])
+    x, y = np.meshgrid(values, values)
+    graph = Graph(x=["B", len(values)], y=["B", len(values)])
+    engine.load(graph.model(less := graph.float(graph.Less("x", "y"))))
+    np.testing.assert_array_equal(engine.run([less], {"x": x, "y": y})[0], x < y)

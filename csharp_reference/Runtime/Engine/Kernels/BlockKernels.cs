@@ -34,6 +34,13 @@ namespace Gradpack.Kernels
             {
                 Transpose(source.Transposed(), target.Transposed(), columns, rows);
             }
+            else if (source.ColumnStride == 0 && target.ColumnStride == 1)
+            {
+                for (int row = 0; row < rows; row++)
+                {
+                    new Span<float>(target.At(row, 0), columns).Fill(*source.At(row, 0));
+                }
+            }
             else
             {
                 CopyRest(source, target, rows, columns);
@@ -83,6 +90,22 @@ namespace Gradpack.Kernels
                 sum += *values * factor;
             }
             return sum;
+        }
+
+        /// <summary>Applies a ReLU in place.</summary>
+        [MethodImpl(Jit.Hot)]
+        public static void Rectify(float* values, int count)
+        {
+            S s = default;
+            float* end = values + count;
+            for (; values + s.Width <= end; values += s.Width)
+            {
+                s.Store(values, s.Relu(s.Load(values)));
+            }
+            for (; values < end; values++)
+            {
+                *values = default(Scalar).Relu(*values);
+            }
         }
 
         /// <summary>The last vector may overlap the one before it.</summary>

@@ -30,6 +30,10 @@ namespace Gradpack.Kernels
             {
                 AddLastTerms(p);
             }
+            if (p.Rectify)
+            {
+                BlockKernels<V, S>.Rectify(p.C.Data, p.Rows * p.Columns);
+            }
         }
 
         /// <summary>Adds the terms that do not fill a vector.</summary>
@@ -125,12 +129,19 @@ namespace Gradpack.Kernels
         private static void StoreRow<TColumns>(in Product p, int row, int column, V c0, V c1, V c2, V c3)
             where TColumns : struct, ICount
         {
-            float* c = p.C.At(row, column);
-            long step = p.C.ColumnStride;
-            *c = default(S).Sum(c0);
-            if (default(TColumns).Value > 1) { c[step] = default(S).Sum(c1); }
-            if (default(TColumns).Value > 2) { c[2 * step] = default(S).Sum(c2); }
-            if (default(TColumns).Value > 3) { c[3 * step] = default(S).Sum(c3); }
+            float* c = p.C.At(row, column), addend = p.Addend.At(row, column);
+            long step = p.C.ColumnStride, addendStep = p.Addend.ColumnStride;
+            Store(c, addend, c0);
+            if (default(TColumns).Value > 1) { Store(c += step, addend += addendStep, c1); }
+            if (default(TColumns).Value > 2) { Store(c += step, addend += addendStep, c2); }
+            if (default(TColumns).Value > 3) { Store(c += step, addend += addendStep, c3); }
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static void Store(float* c, float* addend, V terms)
+        {
+            float sum = default(S).Sum(terms);
+            *c = addend == null ? sum : sum + *addend;
         }
     }
 }

@@ -23,7 +23,7 @@ namespace Gradpack.Kernels
             Op.AddRelu => new ElementKernel<V, S, AddRelu, Two>(),
             Op.Less => new ElementKernel<V, S, Less, Two>(),
             Op.MulLess => new ElementKernel<V, S, MulLess, Three>(),
-            _ => null,
+            _ => Averages<V, S>.Find(op),
         };
 
         private struct Copy : IFunction<V> { [MethodImpl(Jit.Inline)] public V Apply(V a, V b, V c) => a; }

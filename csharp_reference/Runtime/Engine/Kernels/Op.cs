@@ -23,6 +23,15 @@ namespace Gradpack.Kernels
 
         /// <summary>Sqrt(a) + b.</summary>
         SqrtAdd,
+
+        /// <summary>a * p + b * q. The single numbers p and q are the first arguments, here and below.</summary>
+        Blend,
+
+        /// <summary>a * p + b * c * q.</summary>
+        BlendProduct,
+
+        /// <summary>a - b / (Sqrt(c) + q) * p.</summary>
+        SubOverRoot,
     }
 
     internal interface IFunction<V>

@@ -3,7 +3,7 @@ using System.Runtime.CompilerServices;
 
 namespace Gradpack.Kernels
 {
-    /// <summary>Multiplies by one panel. The rows of B and C are contiguous and made of whole vectors.</summary>
+    /// <summary>Multiplies by one panel. The rows of B, C and the addend are contiguous and made of whole vectors.</summary>
     internal interface IPanelKernel
     {
         /// <summary>How wide the next panel should be.</summary>
@@ -28,6 +28,7 @@ namespace Gradpack.Kernels
         {
             int width = default(S).Width;
             float* band = whole.Workspace + Product.PanelDepth * Product.MaxPanelWidth;
+            bool adds = whole.Addend.Data != null;
             Product part = whole;
             for (int row = 0; row < whole.Rows; row += Product.BandRows)
             {
@@ -39,12 +40,18 @@ namespace Gradpack.Kernels
                     int used = Math.Min(left, part.Columns);
                     // Tiles store whole vectors, so a ragged or transposed part of C is computed aside.
                     Matrix target = whole.C.From(row, column);
-                    bool aside = used < part.Columns || target.ColumnStride != 1;
+                    bool aside = used < part.Columns || target.ColumnStride != 1 || (adds && whole.Addend.ColumnStride != 1);
                     part.C = aside ? new Matrix(band, part.Columns, 1) : target;
-                    for (int k = 0; k < whole.Depth; k += Product.PanelDepth)
+                    part.Addend = whole.Addend.From(row, column);
+                    if (aside && adds)
+                    {
+                        BlockKernels<V, S>.Copy(part.Addend, part.C, part.Rows, used);
+                        part.Addend = part.C;
+                    }
+                    for (int k = 0; k < whole.Depth; k += Product.PanelDepth, part.Addend = part.C)
                     {
                         part.Depth = Math.Min(Product.PanelDepth, whole.Depth - k);
-                        part.Accumulate = k > 0;
+                        part.Rectify = whole.Rectify && k + part.Depth == whole.Depth;
                         part.A = whole.A.From(row, k);
                         part.B = Panel(whole, part, k, column, used);
                         default(TPanels).Multiply(part);

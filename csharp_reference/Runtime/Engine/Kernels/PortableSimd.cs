@@ -63,6 +63,11 @@ namespace Gradpack.Kernels
     /// <summary><see cref="Vector4"/>, the one vector type in .NET Standard that Mono accelerates.</summary>
     internal readonly unsafe struct Simd4 : ISimd<Vector4>
     {
+        // Any positive float, multiplied by this twice, is at least 1.
+        private const float Huge = 1e30f;
+
+        private static readonly bool MaxDropsNaN = Vector4.Max(new Vector4(float.NaN), default).X == 0;
+
         public int Width => 4;
 
         public int SquareSize => 4;
@@ -85,22 +90,18 @@ namespace Gradpack.Kernels
 
         [MethodImpl(Jit.Inline)] public Vector4 Sqrt(Vector4 a) => Vector4.SquareRoot(a);
 
-        [MethodImpl(Jit.Inline)] public float Relu(float a) => a < 0 ? 0 : a;
-
-        // Converting an integer needs no branch, which a ReLU's gradient would mispredict half the time.
-        [MethodImpl(Jit.Inline)]
-        public float Less(float a, float b)
-        {
-            int less = a < b ? 1 : 0;
-            return less;
-        }
-
         // The order matters: given a NaN, older runtimes return the second argument.
         [MethodImpl(Jit.Inline)] public Vector4 Relu(Vector4 a) => Vector4.Max(default, a);
 
         [MethodImpl(Jit.Inline)]
         public Vector4 Less(Vector4 a, Vector4 b)
         {
+            // Vector4 has no comparison, and taking it apart is slow.
+            if (MaxDropsNaN)
+            {
+                var huge = new Vector4(Huge);
+                return Vector4.Min(Vector4.Max(b - a, default) * huge * huge, new Vector4(1));
+            }
             int x = a.X < b.X ? 1 : 0, y = a.Y < b.Y ? 1 : 0, z = a.Z < b.Z ? 1 : 0, w = a.W < b.W ? 1 : 0;
             return new Vector4(x, y, z, w);
         }

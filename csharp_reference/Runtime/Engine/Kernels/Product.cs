@@ -1,6 +1,6 @@
 namespace Gradpack.Kernels
 {
-    /// <summary>C = A B, where C has <see cref="Rows"/> by <see cref="Columns"/> sums of <see cref="Depth"/> terms.</summary>
+    /// <summary>C = A B + <see cref="Addend"/>, where C has <see cref="Rows"/> by <see cref="Columns"/> sums of <see cref="Depth"/> terms.</summary>
     internal unsafe struct Product
     {
         /// <summary>The depth of the slice of B that is multiplied at a time. It should stay in the nearest cache.</summary>
@@ -14,8 +14,11 @@ namespace Gradpack.Kernels
         public Matrix A, B, C;
         public int Rows, Columns, Depth;
 
-        /// <summary>Whether a tile adds to C, as it does for every panel but the first.</summary>
-        public bool Accumulate;
+        /// <summary>A bias, or C itself to go on with a sum. Its data is null if there is none.</summary>
+        public Matrix Addend;
+
+        /// <summary>Whether a ReLU follows. All of C must then be contiguous.</summary>
+        public bool Rectify;
 
         public float* Workspace;
     }

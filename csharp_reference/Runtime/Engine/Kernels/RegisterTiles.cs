@@ -115,29 +115,40 @@ namespace Gradpack.Kernels
                     if (default(TVectors).Value > 3) { c53 = s.MulAdd(x, b3, c53); }
                 }
             }
-            float* c = part.C.At(row, 0);
-            long cStride = part.C.RowStride;
-            bool add = part.Accumulate;
-            StoreRow<TVectors>(c, add, c00, c01, c02, c03);
-            if (default(TRows).Value > 1) { StoreRow<TVectors>(c + cStride, add, c10, c11, c12, c13); }
-            if (default(TRows).Value > 2) { StoreRow<TVectors>(c + 2 * cStride, add, c20, c21, c22, c23); }
-            if (default(TRows).Value > 3) { StoreRow<TVectors>(c + 3 * cStride, add, c30, c31, c32, c33); }
-            if (default(TRows).Value > 4) { StoreRow<TVectors>(c + 4 * cStride, add, c40, c41, c42, c43); }
-            if (default(TRows).Value > 5) { StoreRow<TVectors>(c + 5 * cStride, add, c50, c51, c52, c53); }
+            float* c = part.C.At(row, 0), addend = part.Addend.At(row, 0);
+            long cStride = part.C.RowStride, addendStride = part.Addend.RowStride;
+            bool rectify = part.Rectify;
+            StoreRow<TVectors>(c, addend, rectify, c00, c01, c02, c03);
+            if (default(TRows).Value > 1) { StoreRow<TVectors>(c += cStride, addend += addendStride, rectify, c10, c11, c12, c13); }
+            if (default(TRows).Value > 2) { StoreRow<TVectors>(c += cStride, addend += addendStride, rectify, c20, c21, c22, c23); }
+            if (default(TRows).Value > 3) { StoreRow<TVectors>(c += cStride, addend += addendStride, rectify, c30, c31, c32, c33); }
+            if (default(TRows).Value > 4) { StoreRow<TVectors>(c += cStride, addend += addendStride, rectify, c40, c41, c42, c43); }
+            if (default(TRows).Value > 5) { StoreRow<TVectors>(c += cStride, addend += addendStride, rectify, c50, c51, c52, c53); }
         }
 
         [MethodImpl(Jit.Inline)]
-        private static void StoreRow<TVectors>(float* c, bool add, V c0, V c1, V c2, V c3)
+        private static void StoreRow<TVectors>(float* c, float* addend, bool rectify, V c0, V c1, V c2, V c3)
             where TVectors : struct, ICount
         {
-            Store(c, add, c0);
-            if (default(TVectors).Value > 1) { Store(c + default(S).Width, add, c1); }
-            if (default(TVectors).Value > 2) { Store(c + 2 * default(S).Width, add, c2); }
-            if (default(TVectors).Value > 3) { Store(c + 3 * default(S).Width, add, c3); }
+            S s = default;
+            if (addend != null)
+            {
+                c0 = s.Add(c0, s.Load(addend));
+                if (default(TVectors).Value > 1) { c1 = s.Add(c1, s.Load(addend + s.Width)); }
+                if (default(TVectors).Value > 2) { c2 = s.Add(c2, s.Load(addend + 2 * s.Width)); }
+                if (default(TVectors).Value > 3) { c3 = s.Add(c3, s.Load(addend + 3 * s.Width)); }
+            }
+            if (rectify)
+            {
+                c0 = s.Relu(c0);
+                if (default(TVectors).Value > 1) { c1 = s.Relu(c1); }
+                if (default(TVectors).Value > 2) { c2 = s.Relu(c2); }
+                if (default(TVectors).Value > 3) { c3 = s.Relu(c3); }
+            }
+            s.Store(c, c0);
+            if (default(TVectors).Value > 1) { s.Store(c + s.Width, c1); }
+            if (default(TVectors).Value > 2) { s.Store(c + 2 * s.Width, c2); }
+            if (default(TVectors).Value > 3) { s.Store(c + 3 * s.Width, c3); }
         }
-
-        [MethodImpl(Jit.Inline)]
-        private static void Store(float* c, bool add, V value) =>
-            default(S).Store(c, add ? default(S).Add(value, default(S).Load(c)) : value);
     }
 }

@@ -16,9 +16,13 @@ namespace Gradpack.Kernels
         [MethodImpl(Jit.Hot)]
         public void Multiply(in Product part)
         {
-            for (int row = 0; row < part.Rows && !part.Accumulate; row++)
+            for (int row = 0; row < part.Rows && part.Addend.Data == null; row++)
             {
                 new Span<float>(part.C.At(row, 0), part.Columns).Clear();
+            }
+            if (part.Addend.Data != null && part.Addend.Data != part.C.Data)
+            {
+                BlockKernels<V, S>.Copy(part.Addend, part.C, part.Rows, part.Columns);
             }
             int wholeRows = part.Rows & -4, wholeDepth = part.Depth & -4;
             for (int row = 0; row < wholeRows; row += 4)
@@ -28,6 +32,10 @@ namespace Gradpack.Kernels
             for (int row = wholeDepth < part.Depth ? 0 : wholeRows; row < part.Rows; row++)
             {
                 AddToRow(part, row, row < wholeRows ? wholeDepth : 0);
+            }
+            for (int row = 0; row < part.Rows && part.Rectify; row++)
+            {
+                BlockKernels<V, S>.Rectify(part.C.At(row, 0), part.Columns);
             }
         }
 

@@ -1,3 +1,4 @@
+using System;
 using System.Collections.Generic;
 using System.Linq;
 using Gradpack.Kernels;
@@ -18,31 +19,41 @@ namespace Gradpack.Planning
                 source.Storage.Readers++;
             }
             var pass = new Fusion();
-            return steps.ConvertAll(pass.Visit).FindAll(step => !pass.absorbed.Contains(step));
+            // Biases go last, once each has taken in any ReLU that follows it.
+            return pass.Rewrite(pass.Rewrite(steps, pass.FuseWithWriters), step => step is MapStep map ? pass.FuseBias(map) : step);
         }
 
-        private Step Visit(Step step)
+        private static bool HasRows(View matrix) => matrix.Strides[1] == 1;
+
+        private static bool IsRowsAndNumber(MapStep step) => HasRows(step.Sources[0]) && step.Sources[1].IsUniform;
+
+        private List<Step> Rewrite(List<Step> steps, Func<Step, Step> fuse)
         {
-            step = step switch
+            var rewritten = new List<Step>();
+            foreach (Step original in steps)
             {
-                MapStep map => FuseMaps(map),
-                MatMulStep product => FuseGather(product),
-                _ => step,
-            };
-            if (step.Target.IsWhole)
-            {
-                writers[step.Target.Storage] = step;
+                Step step = fuse(original);
+                rewritten.Add(step);
+                if (step.Target.IsWhole)
+                {
+                    writers[step.Target.Storage] = step;
+                }
             }
-            return step;
+            return rewritten.FindAll(step => !absorbed.Contains(step));
         }
 
-        private Step FuseMaps(MapStep step)
+        private Step FuseWithWriters(Step step) => step switch
+        {
+            MapStep map => FuseAverage(FusePair(map)),
+            MatMulStep product => FuseGather(product),
+            _ => step,
+        };
+
+        private MapStep FusePair(MapStep step)
         {
             for (int side = 0; side < step.Sources.Length; side++)
             {
-                View argument = step.Sources[side];
-                if (argument.IsWhole && argument.Storage is { IsTemporary: true, Readers: 1 }
-                    && writers.GetValueOrDefault(argument.Storage) is MapStep inner && inner.Target.HasShape(argument.Shape))
+                if (SoleWriter(step.Sources[side]) is MapStep inner)
                 {
                     View[] x = inner.Sources;
                     MapStep? fused = (step.Op, inner.Op) switch
@@ -63,6 +74,51 @@ namespace Gradpack.Planning
             }
             return step;
         }
+
+        private MapStep FuseAverage(MapStep step)
+        {
+            View[] x = step.Sources;
+            if (step.Op == Op.MulAdd && IsRowsAndNumber(step) && SoleWriter(x[2]) is MapStep { Op: Op.Mul } scaled && IsRowsAndNumber(scaled))
+            {
+                absorbed.Add(scaled);
+                (View b, View q) = (scaled.Sources[0], scaled.Sources[1]);
+                if (SoleWriter(b) is MapStep { Op: Op.Mul } product && product.Sources.All(HasRows))
+                {
+                    absorbed.Add(product);
+                    return new MapStep(Op.BlendProduct, step.Target, x[1], q, x[0], product.Sources[0], product.Sources[1]);
+                }
+                return new MapStep(Op.Blend, step.Target, x[1], q, x[0], b);
+            }
+            if (step.Op == Op.MulSub && IsRowsAndNumber(step) && HasRows(x[2])
+                && SoleWriter(x[0]) is MapStep { Op: Op.Div } quotient && HasRows(quotient.Sources[0])
+                && SoleWriter(quotient.Sources[1]) is MapStep { Op: Op.SqrtAdd } root && IsRowsAndNumber(root))
+            {
+                absorbed.Add(quotient);
+                absorbed.Add(root);
+                return new MapStep(Op.SubOverRoot, step.Target, x[1], root.Sources[1], x[2], quotient.Sources[0], root.Sources[0]);
+            }
+            return step;
+        }
+
+        private Step FuseBias(MapStep step)
+        {
+            for (int side = 0; side < 2 && step.Op is Op.Add or Op.AddRelu; side++)
+            {
+                if (SoleWriter(step.Sources[side]) is MatMulStep { HasBias: false } product && HasRows(step.Sources[1 - side]))
+                {
+                    absorbed.Add(product);
+                    return new MatMulStep(step.Target, product.Sources[0], product.Sources[1], step.Sources[1 - side], step.Op == Op.AddRelu);
+                }
+            }
+            return step;
+        }
+
+        /// <summary>The step that computes an argument, if nothing else needs its result.</summary>
+        private Step? SoleWriter(View argument) =>
+            argument.IsWhole && argument.Storage is { IsTemporary: true, Readers: 1 }
+            && writers.GetValueOrDefault(argument.Storage) is Step writer && writer.Target.HasShape(argument.Shape)
+                ? writer
+                : null;
 
         // The patches of a convolution are many times the size of its image, so they are best never stored whole.
         private Step FuseGather(MatMulStep step)

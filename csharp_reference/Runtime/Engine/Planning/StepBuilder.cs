@@ -50,6 +50,11 @@ namespace Gradpack.Planning
         public View Map(Op op, params View[] arguments)
         {
             int[] shape = arguments.Select(argument => argument.Shape).Aggregate(Shapes.Broadcast);
+            // A single factor goes second, where later passes look for it.
+            if (op == Op.Mul && arguments[0].IsUniform && !arguments[1].IsUniform)
+            {
+                arguments = new[] { arguments[1], arguments[0] };
+            }
             if (op == Op.Mul && arguments[1].IsConstant(1) && arguments[0].HasShape(shape))
             {
                 return arguments[0];

@@ -7,16 +7,16 @@ namespace Gradpack.Steps
 {
     /// <summary>
     /// A matrix product whose right operand is gathered rows, reshaped and perhaps transposed. It gathers a strip of
-    /// that operand's columns at a time, and multiplies the strip while it is still in the cache.
+    /// that operand at a time, and multiplies the strip while it is still in the cache.
     /// </summary>
     internal sealed unsafe class GatheredMatMulStep : Step
     {
         // A smaller operand stays in the cache as it is.
         private const int SmallestOperand = 1 << 17;
-        private const int TransposedStripColumns = 4;
+        private const int TransposedStripColumns = 4, TransposedStripDepth = 1024;
 
         private readonly int[] offsets;
-        private readonly int runLength, columns, stripColumns;
+        private readonly int runLength, rows, columns, depth, stripColumns, stripDepth;
         private Operand c, a, source, strip;
         private KernelSet kernels = null!;
         private Multiplier multiplier = null!;
@@ -27,7 +27,8 @@ namespace Gradpack.Steps
         {
             this.offsets = offsets;
             runLength = gather.Target.Shape[2];
-            (columns, stripColumns) = (Target.Shape[1], strip.Shape[1]);
+            (rows, columns, depth) = (Target.Shape[0], Target.Shape[1], Sources[0].Shape[1]);
+            (stripDepth, stripColumns) = (strip.Shape[0], strip.Shape[1]);
         }
 
         public static Step? TryCreate(MatMulStep product, GatherStep gather)
@@ -46,8 +47,10 @@ namespace Gradpack.Steps
             }
             if (b.Permute(1, 0).IsWhole && depth % runLength == 0 && columns >= TransposedStripColumns)
             {
-                View strip = View.Allocate(new[] { TransposedStripColumns, depth }).Permute(1, 0);
-                return new GatheredMatMulStep(product, gather, strip, gather.Offsets);
+                int runsPerColumn = depth / runLength, strips = (depth + TransposedStripDepth - 1) / TransposedStripDepth;
+                int runsPerStrip = (runsPerColumn + strips - 1) / strips;
+                View strip = View.Allocate(new[] { TransposedStripColumns, runsPerStrip * runLength }).Permute(1, 0);
+                return new GatheredMatMulStep(product, gather, strip, InStripOrder(gather.Offsets, runsPerColumn, runsPerStrip));
             }
             return null;
         }
@@ -56,18 +59,24 @@ namespace Gradpack.Steps
         {
             this.kernels = kernels;
             (c, a, source, strip) = (new Operand(Target), new Operand(Sources[0]), new Operand(Sources[1]), new Operand(Sources[2]));
-            multiplier = new Multiplier(kernels, Target.Slice(1, 0, stripColumns), Sources[0], Sources[2]);
+            multiplier = new Multiplier(kernels, Target.Slice(1, 0, stripColumns), Sources[0].Slice(1, 0, stripDepth), Sources[2]);
         }
 
         [MethodImpl(Jit.Hot)]
         public override void Run(float** banks)
         {
             int runsPerStrip = Sources[2].Count / runLength;
-            for (int column = 0, run = 0; column < columns; column += stripColumns, run += runsPerStrip)
+            for (int k = 0; k < depth; k += stripDepth)
             {
-                ReadOnlySpan<int> starts = offsets.AsSpan(run, Math.Min(runsPerStrip, offsets.Length - run));
-                kernels.Gather(source.Start(banks), starts, runLength, strip.Start(banks));
-                multiplier.Multiply(c.In(banks).From(0, column), a.In(banks), strip.In(banks), Math.Min(stripColumns, columns - column), banks);
+                for (int column = 0; column < columns; column += stripColumns)
+                {
+                    int run = (int)(((long)k * columns + (long)column * stripDepth) / runLength);
+                    kernels.Gather(source.Start(banks), offsets.AsSpan(run, Math.Min(runsPerStrip, offsets.Length - run)), runLength, strip.Start(banks));
+                    var part = new Product { C = c.In(banks).From(0, column), A = a.In(banks).From(0, k), B = strip.In(banks), Rows = rows };
+                    (part.Columns, part.Depth) = (Math.Min(stripColumns, columns - column), Math.Min(stripDepth, depth - k));
+                    part.Addend = k > 0 ? part.C : default;
+                    multiplier.Multiply(ref part, banks);
+                }
             }
         }
 

@@ -59,11 +59,11 @@ namespace Gradpack.Steps
             kernel.Map(&matrices.Target, length > columns ? length / columns : 1, Math.Min(length, columns));
         }
 
-        /// <summary>Room on the stack for a target and three arguments.</summary>
+        /// <summary>Room on the stack for a target and five arguments.</summary>
         [StructLayout(LayoutKind.Sequential)]
         private struct ElementOperands
         {
-            public Matrix Target, A, B, C;
+            public Matrix Target, A, B, C, D, E;
         }
     }
 }

@@ -9,13 +9,11 @@ namespace Gradpack.Steps
     internal sealed unsafe class Multiplier
     {
         private readonly KernelSet kernels;
-        private readonly int rows, depth;
         private readonly bool byDots, transpose;
 
         public Multiplier(KernelSet kernels, View c, View a, View b)
         {
             this.kernels = kernels;
-            (rows, depth) = (a.Shape[0], a.Shape[1]);
             View[] direct = { c, a, b }, transposed = { c.Permute(1, 0), b.Permute(1, 0), a.Permute(1, 0) };
             double directCost = OuterCost(direct), transposedCost = OuterCost(transposed);
             byDots = DotCost(direct) < Math.Min(directCost, transposedCost);
@@ -24,12 +22,14 @@ namespace Gradpack.Steps
         }
 
         [MethodImpl(Jit.Hot)]
-        public void Multiply(in Matrix c, in Matrix a, in Matrix b, int columns, float** banks)
+        public void Multiply(ref Product product, float** banks)
         {
-            Product product = transpose
-                ? new Product { C = c.Transposed(), A = b.Transposed(), B = a.Transposed(), Rows = columns, Columns = rows }
-                : new Product { C = c, A = a, B = b, Rows = rows, Columns = columns };
-            product.Depth = depth;
+            if (transpose)
+            {
+                (product.A, product.B) = (product.B.Transposed(), product.A.Transposed());
+                (product.C, product.Addend) = (product.C.Transposed(), product.Addend.Transposed());
+                (product.Rows, product.Columns) = (product.Columns, product.Rows);
+            }
             product.Workspace = banks[Storage.ScratchBank];
             if (byDots)
             {
