@@ -387,7 +387,7 @@ def inspect(file: str, **arguments: Any) -> Any:
 @click.argument("out", metavar="OUT")
 @column_option
 def convert(source: str, out: str, columns: dict[str, str]) -> Any:
-    """Rewrite transitions as .npz, .csv, .jsonl or .parquet."""
+    """Rewrite transitions as .npz, .csv, .jsonl or .parquet, or as .rows for the C# trainer."""
     from simulator.files import check_outputs
 
     check_outputs([out], [source])

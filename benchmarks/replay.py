@@ -33,6 +33,7 @@ def recording(workload: Workload, rows: int = 2000) -> simulator.Transitions:
     random = np.random.default_rng(0)
     seen = random.random((rows + 1, *workload.shape), np.float32)
     columns = {"obs": seen[:-1], "next_obs": seen[1:], "action": np.arange(rows) % workload.actions}
+    columns |= {"branches": [workload.actions], "continuous": 0}
     return simulator.Transitions.from_columns(
         columns | {"reward": random.normal(size=rows), "done": random.random(rows) < 0.05}
     )

@@ -17,7 +17,8 @@ from simulator.contract.spaces import Spaces
 from simulator.contract.state import Floats
 from simulator.errors import InputError
 from simulator.runtimes.ort import OnnxRuntime
-from simulator.verification.verifier import Mismatch, Mismatched
+from simulator.verification.judge import Mismatch
+from simulator.verification.verifier import Mismatched
 
 BATCH_SIZES = (1, 7, 64)
 TOLERANCE = 2e-5

@@ -2,7 +2,6 @@
 manifest.
 """
 
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -12,9 +11,10 @@ from itertools import accumulate
 import msgspec
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from exporter import noise, optimizers
+from exporter.binding import Binding
 from exporter.counter import Counter
 from exporter.examples import Examples
 from exporter.learners import inputs
@@ -43,23 +43,9 @@ def _noise_input(use: str, kind: noise.Kind) -> str:
     return names.output_name(use, f"{kind}_noise")
 
 
-class _Holder(nn.Module):
-    """Lets `functional_call` run any method of a learner."""
-
-    def __init__(self, learner: Learner) -> None:
-        super().__init__()
-        self.learner = learner
-
-    def forward(self, function: Callable[[], Results]) -> tuple[Results, Results]:
-        return function(), dict(self.learner.named_buffers())
-
-
 class Program:
     def __init__(self, learner: Learner) -> None:
         self.learner, self.uses = learner, learner.uses()
-        self._holder = _Holder(learner)
-        self._bound = threading.Lock()
-        """Held while the learner is bound to one state, because verification has a thread of its own."""
         # Buffers that are not finite floats, such as a causal mask, stay constants of the graph.
         self._buffers = [
             name for name, value in learner.named_buffers() if value.is_floating_point() and value.isfinite().all()
@@ -69,6 +55,7 @@ class Program:
         for name, value in self.tensors.items():
             if value.dtype != torch.float32 or not value.isfinite().all():
                 raise InputError(f"{name} must hold finite float32 values, and it has {value.dtype} or a NaN")
+        self._binding = Binding(learner, self.tensors)
         self._scores_in_update = all(name in self.uses[names.UPDATE].inputs for name in learner.acting_inputs())
 
         self.has_user_code = bool(learner.recipe.model or learner.recipe.loss)
@@ -132,11 +119,7 @@ class Program:
 
     def _call(self, function: Callable[[], Results], state: Mapping[str, Tensor]) -> tuple[Results, Results]:
         # Layers such as BatchNorm write to their buffers in place.
-        bound = {f"learner.{name}": state[name] for name in self.tensors} | {
-            f"learner.{n}": state[n].clone() for n in self._buffers
-        }
-        with self._bound:
-            return torch.func.functional_call(self._holder, bound, (function,))
+        return self._binding.call(function, {**state, **{name: state[name].clone() for name in self._buffers}})
 
     def _takes_signed_examples(self) -> bool:
         try:

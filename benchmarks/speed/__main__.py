@@ -62,7 +62,7 @@ def race(workload: Workload, folder: Path, names: list[str], rounds: int) -> dic
         check_same_update(name, folder)
     for name in (name for name in names if name in HOSTS):
         check_csharp(workload, folder, model)
-        options = ["--graph", folder / "model.onnx", "--batch-size", workload.batch, "--seconds", 0.2]
+        options = ["--graph", folder / "model.onnx", "--batch-size", workload.batch, "--seconds", 0.15]
         options += ["--use", "gail" if workload.use == "gail" else "update"]
         processes[name] = CSharpProcess([*tool_command(HOSTS[name]), "time", *map(str, options)], folder)
 

@@ -72,6 +72,11 @@ _ABSOLUTE: dict[Any, Any] = {
 
 
 class Rounding(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing here is compiled, and the wrapper that hides a mode from the compiler slows every call."""
+        return False
+
     def __init__(self, probe: Probe) -> None:
         super().__init__()
         self._size = probe.roundings * _ROUNDING

@@ -5,14 +5,13 @@ parameter of its own in one optimiser.
 """
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from exporter import optimizers
 from exporter.eager.rounding import Rounding
@@ -23,6 +22,9 @@ from exporter.user_code import reporting
 from simulator.contract import names
 from simulator.contract.state import COUNTER_BASE
 from simulator.verification.reference import Array, Probe, Stacked
+
+_FEWEST_VECTORIZED = 12
+"""Calls come in fewer only when each is large, and then PyTorch's plain kernels beat its batched ones."""
 
 
 class EagerReference:
@@ -69,7 +71,7 @@ class EagerReference:
             expected[names.STATE] = state[:, None]
         return {role: values.detach().numpy() for role, values in expected.items()}
 
-    def _views(self, states: Tensor, slot_names: Any) -> Results:
+    def _views(self, states: Tensor, slot_names: Iterable[str]) -> Results:
         slots = (self._slots[name] for name in slot_names)
         return {slot.name: states[:, slot.span].view(len(states), *slot.shape) for slot in slots}
 
@@ -78,20 +80,17 @@ class EagerReference:
             view.copy_(values[name])
 
     def _differentiate(self, use: str, states: Tensor, batch: Results) -> tuple[Results, Results]:
-        if self._vectorized[use] and len(states) > 1:
+        if self._vectorized[use] and len(states) >= _FEWEST_VECTORIZED:
             try:
                 with warnings.catch_warnings():
-                    # PyTorch warns where it loops over the calls for lack of a batching rule. That is what we would do,
-                    # too.
+                    # PyTorch warns where it loops over the calls for lack of a batching rule. So would we.
                     warnings.simplefilter("ignore", UserWarning)
                     return self._backward(use, torch.vmap, self._views(states, self._program.tensors), batch)
             except Exception:  # Whatever vmap cannot take, such as torch.autograd.grad, runs one call at a time.
                 self._vectorized[use] = False
-        given = self._views(states, self._program.tensors), batch
-        calls = [
-            self._backward(use, lambda run: run, *tree_map(lambda x, i=i: x[i], given)) for i in range(len(states))
-        ]
-        return tree_map(lambda *values: torch.stack(values), *calls)
+        each = zip(_unstacked(self._views(states, self._program.tensors)), _unstacked(batch), strict=True)
+        results, buffers = zip(*(self._backward(use, lambda run: run, *call) for call in each), strict=True)
+        return _stacked(results), _stacked(buffers)
 
     def _backward(
         self, use: str, spread: Callable[..., Any], state: Results, batch: Results
@@ -129,6 +128,15 @@ class EagerReference:
                 runs.append([])
             runs[-1].append(name)
         return runs
+
+
+def _unstacked(tensors: Results) -> list[Results]:
+    rows = zip(*(values.unbind() for values in tensors.values()), strict=True)
+    return [dict(zip(tensors, row, strict=True)) for row in rows]
+
+
+def _stacked(calls: Sequence[Results]) -> Results:
+    return {name: torch.stack([call[name] for call in calls]) for name in calls[0]}
 
 
 def _step(

@@ -98,7 +98,8 @@ class Learner(nn.Module):
         return actions.greedy(self.spaces, scores, batch.get("action_masks"))
 
     def score(self, model: nn.Module, observations: list[Tensor]) -> Tensor:
-        scores = model(*observations)
+        # A user's model may write to its inputs.
+        scores = model(*(x if isinstance(model, Network) else x.clone() for x in observations))
         wanted = (observations[0].shape[0], self.spaces.score_width)
         if not isinstance(scores, Tensor) or scores.shape != wanted:
             found = list(scores.shape) if isinstance(scores, Tensor) else f"a {type(scores).__name__}"

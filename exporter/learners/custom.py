@@ -46,7 +46,11 @@ class CustomLearner(Learner):
         return super().settings() | {"exploration": Setting(0.0) if self.recipe.algo == "bc" else exploring}
 
     def update(self, batch: Batch) -> Results:
-        loss = self._loss(self.model, dict(batch), **({} if self.target is None else {"target": self.target}))
+        loss = self._loss(
+            self.model,
+            {name: values.clone() for name, values in batch.items()},
+            **({} if self.target is None else {"target": self.target}),
+        )
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             found = f"a tensor of shape {list(loss.shape)}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
             raise InputError(f"the loss function must return a tensor with one value, not {found}")

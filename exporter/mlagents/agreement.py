@@ -19,7 +19,7 @@ from simulator.contract.spaces import Spaces
 from simulator.contract.state import Floats
 from simulator.errors import InputError
 from simulator.runtimes.ort import open_session
-from simulator.verification.verifier import Mismatch
+from simulator.verification.judge import Mismatch
 
 _NOISE = "gradpack_noise"
 

@@ -16,9 +16,10 @@ from simulator.contract.call import Call, Tensors
 from simulator.contract.graph import Graph
 from simulator.contract.manifest import Manifest
 from simulator.hosts.trainer import is_finite
+from simulator.verification.judge import Judged, Mismatch
 from simulator.verification.reference import Reference
 from simulator.verification.single import expect_one
-from simulator.verification.verifier import Judged, Mismatch, Mismatched, Verifier
+from simulator.verification.verifier import Mismatched, Verifier
 
 
 class Peer(Protocol):

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from simulator.verification.verifier import Mismatch, Verifier
+from simulator.verification.judge import Mismatch
+from simulator.verification.verifier import Verifier
 
 Verdict = Literal["match", "mismatch", "diverged", "unverified"]
 

@@ -33,7 +33,7 @@ def read_model(path: PathLike) -> onnx.ModelProto:
         raise InputError(f"{path} is not an ONNX file, or is damaged") from error
     graph = model.graph
     # Protobuf gives bytes for a name that is not UTF-8.
-    labels = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+    labels = [value.name for value in (*graph.input, *graph.output)] + [tensor.name for tensor in graph.initializer]
     labels += [label for node in graph.node for label in (node.op_type, *node.input, *node.output)]
     if not graph.output or not all(isinstance(label, str) for label in labels):
         raise InputError(f"{path} is not an ONNX file, or is damaged")

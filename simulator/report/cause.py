@@ -10,8 +10,8 @@ from simulator.contract.manifest import Manifest
 from simulator.report.history import NO_PATTERN, Cause
 from simulator.report.reproduction import reproduce
 from simulator.report.series import Values
+from simulator.verification.judge import Mismatch
 from simulator.verification.reference import Reference
-from simulator.verification.verifier import Mismatch
 
 _FEWEST_VALUES = 4
 """Fewer can show a ratio or a permutation by chance."""

@@ -11,8 +11,9 @@ from simulator.report.cause import likely_cause
 from simulator.report.drift import Drift
 from simulator.report.history import History, Worst
 from simulator.report.series import Series
+from simulator.verification.judge import Judged, Mismatch
 from simulator.verification.reference import Reference
-from simulator.verification.verifier import Judged, Mismatch, Mismatched, Verifier
+from simulator.verification.verifier import Mismatched, Verifier
 
 LARGEST_SHARE = 1e6
 """Stands for any larger error, and for any error where none is allowed."""
@@ -67,7 +68,7 @@ class Recorder:
         self._losses.clear()
 
     def _judged(self, judged: Judged) -> None:
-        history, (calls, sections, findings) = self._history, judged
+        history, (calls, sections, findings, _) = self._history, judged
         updates = np.array([call.update for call in calls])
         with np.errstate(all="ignore"):
             shares = np.where(findings.errors == 0, 0, findings.errors / findings.limits)

@@ -9,9 +9,9 @@ from simulator.contract.call import Call, Tensors
 from simulator.contract.manifest import Manifest
 from simulator.errors import InputError
 from simulator.report.history import Cause
+from simulator.verification.judge import Mismatch
 from simulator.verification.reference import Array, Reference
 from simulator.verification.single import expect_one
-from simulator.verification.verifier import Mismatch
 
 _CLOSE = 0.01
 """The share of the difference that a planted fault may leave unexplained."""

@@ -1,14 +1,17 @@
 """The one comparison: each result is cut into sections, and each section gets an error and a limit."""
 
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulator.contract import names
 from simulator.contract.manifest import Manifest
 from simulator.verification.reference import Array, Stacked
 
 Stage = Literal["host", "forward", "gradient", "optimizer", "state"]
+Starts = NDArray[np.intp]
 
 TOLERANCE = 1e-4
 """Of a tensor's largest value or, in the state, of its largest change."""
@@ -19,6 +22,8 @@ STORAGE_ERROR = 4 * 2.0**-24
 GRADIENT_FLOOR = 2e-16
 """Graphs add 1e-16 to the gradient, which keeps the optimiser's moments from turning denormal and slow."""
 
+_SAMPLED = 64
+_BLOCK_FLOATS = 2**17
 _BY_COLUMN = ("output", "action")
 """Results that mix continuous values with choices. A large value must not hide a wrong choice beside it."""
 
@@ -49,24 +54,51 @@ class Comparison:
 
     def errors(self, found: Stacked, expected: Stacked) -> Array:
         """The largest difference in each section of flattened results."""
-        return np.hstack([self._largest(role, found[role] - expected[role]) for role in self._sections])
+        return np.hstack(
+            [_largest_difference(found[role], expected[role], starts) for role, starts in self._starts.items()]
+        )
 
-    def limits(self, expected: Stacked, incoming_state: Array) -> Array:
+    def sizes(self, differences: Stacked) -> Array:
+        return np.hstack([_largest(differences[role], starts) for role, starts in self._starts.items()])
+
+    def limits(self, expected: Stacked, incoming_state: Array, sampled: bool = False) -> Array:
+        """With `sampled`, the state's limits come from some of each slot's values, and so may be too low."""
         parts = []
         for role, sections in self._sections.items():
-            size = self._largest(role, expected[role])
+            values, starts = expected[role], self._starts[role]
             if role == names.STATE:
-                change = self._largest(role, expected[role] - incoming_state)
+                if sampled:
+                    columns, starts = self._sample
+                    values, incoming_state = values.take(columns, axis=1), incoming_state.take(columns, axis=1)
+                change = _largest_difference(values, incoming_state, starts)
                 loose = (change > 0) & np.array([not section.exact for section in sections])
-                parts.append(loose * (TOLERANCE * change + STORAGE_ERROR * size))
+                parts.append(loose * (TOLERANCE * change + STORAGE_ERROR * _largest(values, starts)))
+            elif role == "gradient":
+                parts.append(GRADIENT_TOLERANCE * _largest(values, starts) + GRADIENT_FLOOR)
             else:
-                parts.append(GRADIENT_TOLERANCE * size + GRADIENT_FLOOR if role == "gradient" else TOLERANCE * size)
+                parts.append(TOLERANCE * _largest(values, starts))
         # An infinite limit would pass anything.
         return np.nan_to_num(np.hstack(parts), nan=0.0, posinf=0.0)
 
-    def _largest(self, role: str, values: Array) -> Array:
-        starts = self._starts[role]
-        return np.maximum(np.maximum.reduceat(values, starts, axis=1), -np.minimum.reduceat(values, starts, axis=1))
+    @cached_property
+    def _sample(self) -> tuple[Starts, Starts]:
+        """Some columns of each slot, and where each slot's start among them."""
+        spans = [np.arange(section.span.start, section.span.stop) for section in self._sections[names.STATE]]
+        picks = [span[:: max(1, len(span) // _SAMPLED) | 1] for span in spans]
+        return np.concatenate(picks), np.cumsum([0, *map(len, picks[:-1])])
+
+
+def _largest(values: Array, starts: Starts) -> Array:
+    return np.maximum.reduceat(np.abs(values), starts, axis=1)
+
+
+def _largest_difference(one: Array, other: Array, starts: Starts) -> Array:
+    """A few calls at a time, so that the differences stay in the cache."""
+    step, blocks = max(1, _BLOCK_FLOATS // one.shape[1]), []
+    for first in range(0, len(one), step):
+        difference = one[first : first + step] - other[first : first + step]
+        blocks.append(np.maximum.reduceat(np.abs(difference, out=difference), starts, axis=1))
+    return np.concatenate(blocks)
 
 
 def _cut(manifest: Manifest, use: str, role: str, shape: tuple[int, ...]) -> list[Section]:

@@ -13,6 +13,10 @@ Stacked = Mapping[str, Array]
 """Tensors of several calls of one use, with the calls along a new first axis."""
 
 
+def pick_calls(tensors: Stacked, calls: NDArray[np.intp] | slice) -> dict[str, Array]:
+    return {name: values[calls] for name, values in tensors.items()}
+
+
 class Probe(NamedTuple):
     """Compute in float64, and move every rounded value by up to `roundings` times float32's rounding error."""
 

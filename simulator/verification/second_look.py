@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from simulator.contract import names
 from simulator.verification.comparison import Comparison
-from simulator.verification.reference import Array, Probe, Reference, Stacked
+from simulator.verification.reference import Array, Probe, Reference, Stacked, pick_calls
 
 NOISE_MARGIN = 8
 NOISE_PROBES = 8
@@ -65,9 +65,7 @@ class SecondLook:
         return findings
 
     def _probe(self, probe: Probe, calls: NDArray[np.intp] | slice) -> dict[str, Array]:
-        feeds, results = (
-            {name: values[calls] for name, values in group.items()} for group in (self._feeds, self._results)
-        )
+        feeds, results = pick_calls(self._feeds, calls), pick_calls(self._results, calls)
         return self._comparison.flatten(self._reference.expect(self._use, feeds, results, probe))
 
     def _shift(self, probe: Probe, calls: NDArray[np.intp]) -> dict[str, Array]:
@@ -76,17 +74,14 @@ class SecondLook:
             role: np.nan_to_num(probed[role] - exact[calls], posinf=0, neginf=0) for role, exact in self._exact.items()
         }
 
-    def _size(self, shift: Stacked) -> Array:
-        return self._comparison.errors(shift, dict.fromkeys(shift, np.zeros(1)))
-
     def _measure_noise(self, calls: NDArray[np.intp], seed: int) -> dict[str, Array]:
         """Widen the limits by what rounding does to these calls, and return the shift that a full probe caused."""
         roundings = KINK_ROUNDINGS[seed % len(KINK_ROUNDINGS)]
         shift = self._shift(Probe(roundings, seed), calls)
         if seed < NOISE_PROBES:
-            slight = self._size(self._shift(Probe(_SLIGHT, seed), calls)) / _SLIGHT
+            slight = self._comparison.sizes(self._shift(Probe(_SLIGHT, seed), calls)) / _SLIGHT
             self._slight_noise[calls] = np.maximum(self._slight_noise[calls], slight)
-            self._full_noise[calls] = np.maximum(self._full_noise[calls], self._size(shift) / roundings)
+            self._full_noise[calls] = np.maximum(self._full_noise[calls], self._comparison.sizes(shift) / roundings)
             # A jump inflates either measure, but hardly ever both.
             noise = np.minimum(self._slight_noise[calls], self._full_noise[calls])
             self.findings.limits[calls] = self._limits[calls] + NOISE_MARGIN * noise * (self._limits[calls] > 0)
@@ -104,7 +99,7 @@ class SecondLook:
             if over[smooth].any():
                 if seed >= NOISE_PROBES:
                     return
-            elif (self._size(shift)[0] > findings.limits[call] / 4)[~smooth].any():
+            elif (self._comparison.sizes(shift)[0] > findings.limits[call] / 4)[~smooth].any():
                 jumps.append({role: values for role, values in shift.items() if role != names.STATE})
                 errors = self._unexplained(call, jumps)
                 if (errors <= findings.limits[call]).all():
@@ -116,15 +111,16 @@ class SecondLook:
 
         Several kinks at once need no single probe to hit them all.
         """
-        gap = {role: self._found[role][call : call + 1] - exact[call : call + 1] for role, exact in self._exact.items()}
+        gap: dict[str, Array] = {
+            role: self._found[role][call : call + 1] - exact[call : call + 1] for role, exact in self._exact.items()
+        }
         scales: dict[str, Array] = {role: np.zeros(gap[role].size) for role in jumps[0]}
         for section, limit in zip(self._comparison.sections, self.findings.limits[call], strict=True):
             if section.role in scales and limit > 0:
                 scales[section.role][section.span] = 1 / limit
-        columns = np.array(
-            [np.hstack([part[role][0] * scale for role, scale in scales.items()]) for part in (gap, *jumps)]
-        )
+        parts: list[dict[str, Array]] = [gap, *jumps]
+        columns = np.array([np.hstack([part[role][0] * scale for role, scale in scales.items()]) for part in parts])
         weights = np.linalg.lstsq(columns[1:].T, columns[0], rcond=1e-5)[0].clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
         for role in scales:
             gap[role] = gap[role] - sum(weight * jump[role] for weight, jump in zip(weights, jumps, strict=True))
-        return self._size(gap)[0]
+        return self._comparison.sizes(gap)[0]

@@ -1,43 +1,22 @@
 """Verifying a stream of calls: they are gathered, stacked, and judged on a second thread while the host runs on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from simulator.contract import names
-from simulator.contract.call import Call, Tensors
+from simulator.contract.call import Call
 from simulator.contract.manifest import Manifest
 from simulator.contract.state import Floats
 from simulator.hosts.trainer import Diverged, is_finite
-from simulator.verification.comparison import Comparison, Section, Stage
-from simulator.verification.reference import Array, Reference
-from simulator.verification.second_look import Findings, SecondLook
+from simulator.verification.judge import Judge, Judged, Mismatch, Stack
+from simulator.verification.reference import Reference
 
 _CHUNK_FLOATS = 2**21
 _CHUNK_CALLS = 256
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    update: int
-    use: str
-    stage: Stage
-    tensor: str
-    error: float
-    limit: float
-    found: Array | None = field(default=None, repr=False, compare=False)
-    """The host's values. For a part of the state, this and `expected` are changes."""
-    expected: Array | None = field(default=None, repr=False, compare=False)
-
-    def __str__(self) -> str:
-        where = f"update {self.update}" if self.use == names.UPDATE else f"the {self.use} call at update {self.update}"
-        return (
-            f"{where}, {self.stage} stage: {self.tensor} is off by {self.error:.3g}, and the limit is {self.limit:.3g}"
-        )
 
 
 class Mismatched(Exception):
@@ -46,14 +25,6 @@ class Mismatched(Exception):
     def __init__(self, mismatch: Mismatch) -> None:
         super().__init__(str(mismatch))
         self.mismatch = mismatch
-
-
-class Judged(NamedTuple):
-    """Calls of one use, with a row of `findings` each."""
-
-    calls: Sequence[Call]
-    sections: list[Section]
-    findings: Findings
 
 
 def host_mismatch(update: int, use: str, name: str, found: Floats, expected: Floats, limit: float = 0.0) -> Mismatch:
@@ -65,12 +36,11 @@ class Verifier:
     """Raises Mismatched from `add` or `finish`, always for the earliest bad call."""
 
     def __init__(self, manifest: Manifest, reference: Reference) -> None:
-        self._manifest, self._reference = manifest, reference
+        self._judge = Judge(manifest, reference)
         self._pending: list[Call] = []
         self._pending_floats = 0
         self._worker = ThreadPoolExecutor(1)
         self._judging: Future[None] | None = None
-        self._comparisons: dict[object, Comparison] = {}
         self._revision, self._state = -1, np.empty(0, np.float32)
         self.listeners: list[Callable[[Judged], None]] = []
         self.verified_updates = 0
@@ -112,21 +82,26 @@ class Verifier:
             self._judging.result()
 
     def _submit(self) -> None:
+        # Stacking happens here, because the host has time to spare and the judge has none.
+        places: dict[object, list[int]] = defaultdict(list)
+        for place, call in enumerate(self._pending):
+            places[call.use, *[tensor.shape for tensor in (*call.feeds.values(), *call.results.values())]].append(place)
+        stacks = [(group, Stack.of([self._pending[place] for place in group])) for group in places.values()]
         self._wait()
-        calls, self._pending, self._pending_floats = self._pending, [], 0
-        self._judging = self._worker.submit(self._judge_chunk, calls)
+        self._judging = self._worker.submit(self._judge_chunk, self._pending, stacks)
+        self._pending, self._pending_floats = [], 0
 
-    def _judge_chunk(self, calls: list[Call]) -> None:
-        groups: dict[object, list[int]] = defaultdict(list)
-        for place, call in enumerate(calls):
-            groups[call.use, *[tensor.shape for tensor in (*call.feeds.values(), *call.results.values())]].append(place)
+    def _judge_chunk(self, calls: list[Call], stacks: list[tuple[list[int], Stack]]) -> None:
         mismatches: dict[int, Mismatch] = {}
         excused = np.zeros(len(calls), bool)
-        for key, places in groups.items():
+        for places, stack in stacks:
             with np.errstate(all="ignore"):
-                excused[places], failure = self._judge(key, [calls[place] for place in places])
-            if failure:
-                mismatches[places[failure[0]]] = failure[1]
+                judged = self._judge(stack, true_limits=bool(self.listeners))
+                for listener in self.listeners if judged.sections else ():
+                    listener(judged)
+            excused[places[: len(judged.calls)]] = judged.findings.excused
+            if judged.mismatch:
+                mismatches[places[len(judged.calls) - 1]] = judged.mismatch
         passed = min(mismatches, default=len(calls))
         self.excused_updates += int(excused[:passed].sum())
         for call in calls[:passed]:
@@ -134,53 +109,6 @@ class Verifier:
             self.verified_updates += call.use == names.UPDATE
         if mismatches:
             raise Mismatched(mismatches[passed])
-
-    def _judge(self, key: object, calls: list[Call]) -> tuple[Sequence[bool], tuple[int, Mismatch] | None]:
-        """Which calls were excused, and the first that fails."""
-        use = calls[0].use
-        feeds, results = _stack([call.feeds for call in calls]), _stack([call.results for call in calls])
-        shapes = {role: tensor.shape for role, tensor in calls[0].results.items()}
-        for role, shape in self._reference.shapes(use, calls[0].feeds).items():
-            if shapes[role] != shape:
-                name = f"the shape of {self._manifest.uses[use].outputs[role]}"
-                return [False], (0, Mismatch(calls[0].update, use, "forward", name, np.inf, 0.0))
-        if key not in self._comparisons:
-            self._comparisons[key] = Comparison(self._manifest, use, shapes)
-        comparison = self._comparisons[key]
-
-        found, incoming = comparison.flatten(results), feeds[names.STATE_IN][:, 0]
-        expected = comparison.flatten(self._reference.expect(use, feeds, results))
-        limits = comparison.limits(expected, incoming)
-        findings = Findings(comparison.errors(found, expected), limits, np.zeros(len(calls), bool))
-        if (doubtful := np.flatnonzero(findings.failing)).size:
-            picked = ({name: values[doubtful] for name, values in group.items()} for group in (feeds, results))
-            second = SecondLook(self._reference, comparison, use, *picked).judge()
-            findings.errors[doubtful], findings.limits[doubtful] = second.errors, second.limits
-            findings.excused[doubtful] = second.excused
-
-        failing = np.flatnonzero(findings.failing)
-        count = int(failing[0]) + 1 if failing.size else len(calls)
-        for listener in self.listeners:
-            settled = Findings(findings.errors[:count], findings.limits[:count], findings.excused[:count])
-            listener(Judged(calls[:count], comparison.sections, settled))
-        if not failing.size:
-            return findings.excused.tolist(), None
-        row = count - 1
-        over = np.flatnonzero(~(findings.errors[row] <= findings.limits[row]))
-        # A wrong step also shows in what is derived from it, such as the target's copy.
-        column = min(over, key=lambda column: comparison.sections[column].stage == "state")
-        section = comparison.sections[column]
-        base = incoming[row, section.span] if section.role == names.STATE else 0
-        error, limit = float(findings.errors[row, column]), float(findings.limits[row, column])
-        values = (side[section.role][row, section.span] - base for side in (found, expected))
-        return findings.excused.tolist(), (
-            row,
-            Mismatch(calls[row].update, use, section.stage, section.tensor, error, limit, *values),
-        )
-
-
-def _stack(tensors: list[Tensors]) -> Tensors:
-    return {name: np.array([group[name] for group in tensors]) for name in tensors[0]}
 
 
 def run_to_verdict(run: Callable[[], None], verifier: Verifier | None) -> Mismatched | Diverged | None:

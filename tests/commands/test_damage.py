@@ -176,7 +176,8 @@ def test_a_full_disk_leaves_the_earlier_file_whole(exported, monkeypatch, argume
 
 def test_a_kill_during_a_write_leaves_the_earlier_file_whole(folder):
     (folder / "kept").write_text("earlier")
-    code = "import os, sys; from simulator.files import atomic_write\nwith atomic_write(sys.argv[1]) as f: f.write(b'x'); f.flush(); os._exit(9)"
+    code = "import os, sys; from simulator.files import atomic_write\n"
+    code += "with atomic_write(sys.argv[1]) as f: f.write(b'x'); f.flush(); os._exit(9)"
     assert subprocess.run([sys.executable, "-c", code, folder / "kept"], cwd=ROOT, check=False).returncode == 9
     assert (folder / "kept").read_text() == "earlier"
     with atomic_write("kept") as file:

@@ -123,7 +123,7 @@ def test_every_unsupported_operator_is_listed_with_its_line(folder):
         ("nets.py", "FILE.py:NAME"),
         ("absent.py:small", "does not exist"),
         ("nets.py:absent", "no function or class absent"),
-        ("nets.py:three_scores", "must return [3, 2]"),
+        ("nets.py:three_scores", "must return [5, 2]"),
         ("nets.py:wrong_input", "shapes cannot be multiplied"),
         ("nets.py:crashes", "KeyError at nets.py:"),
     ],

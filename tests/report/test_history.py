@@ -15,8 +15,8 @@ from simulator.report import drift
 from simulator.report.history import NO_PATTERN
 from simulator.report.recorder import Recorder
 from simulator.verification.comparison import Section
+from simulator.verification.judge import Judged
 from simulator.verification.second_look import Findings
-from simulator.verification.verifier import Judged
 from tests.fleet.devices import FAST_LEARNER, OVERFLOW, misreading, miswriting, record
 
 WEIGHT = "model.body.layers.0.weight"

@@ -24,7 +24,7 @@ def judge(graph, calls, **code):
 
 
 def on_kinks(distance, units):
-    """A graph, and feeds whose first row puts some hidden units this far above zero, relative to the sum of their terms."""
+    """A graph, and feeds whose first row puts some hidden units this far above zero, relative to their terms."""
 
     def model():
         torch.manual_seed(0)

@@ -1,0 +1,115 @@
+"""Judging calls of one use side by side: a quick look at all, and a second look at the doubtful."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.contract import names
+from simulator.contract.call import Call, Tensors
+from simulator.contract.manifest import Manifest
+from simulator.verification.comparison import Comparison, Section, Stage
+from simulator.verification.reference import Array, Reference, pick_calls
+from simulator.verification.second_look import Findings, SecondLook
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    update: int
+    use: str
+    stage: Stage
+    tensor: str
+    error: float
+    limit: float
+    found: Array | None = field(default=None, repr=False, compare=False)
+    """The host's values. For a part of the state, this and `expected` are changes."""
+    expected: Array | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        where = f"update {self.update}" if self.use == names.UPDATE else f"the {self.use} call at update {self.update}"
+        return (
+            f"{where}, {self.stage} stage: {self.tensor} is off by {self.error:.3g}, and the limit is {self.limit:.3g}"
+        )
+
+
+class Stack(NamedTuple):
+    """Calls of one use and shape, with their tensors along a new first axis."""
+
+    calls: Sequence[Call]
+    feeds: Tensors
+    results: Tensors
+
+    @classmethod
+    def of(cls, calls: Sequence[Call]) -> "Stack":
+        first, feeds, results = calls[0], {}, {}
+        # Where each update feeds the next, which is usual, the states are copied once.
+        if names.STATE in first.results and all(
+            a.results[names.STATE] is b.feeds[names.STATE_IN] for a, b in pairwise(calls)
+        ):
+            incoming = first.feeds[names.STATE_IN]
+            if incoming.shape == first.results[names.STATE].shape:
+                states = np.array([incoming, *(call.results[names.STATE] for call in calls)])
+                feeds[names.STATE_IN], results[names.STATE] = states[:-1], states[1:]
+        feeds |= {name: np.array([call.feeds[name] for call in calls]) for name in first.feeds.keys() - feeds}
+        results |= {role: np.array([call.results[role] for call in calls]) for role in first.results.keys() - results}
+        return cls(calls, feeds, results)
+
+
+class Judged(NamedTuple):
+    """A stack's calls as far as the first that fails, with a row of `findings` each."""
+
+    calls: Sequence[Call]
+    sections: list[Section]
+    findings: Findings
+    mismatch: Mismatch | None = None
+
+
+class Judge:
+    def __init__(self, manifest: Manifest, reference: Reference) -> None:
+        self._manifest, self._reference = manifest, reference
+        self._comparisons: dict[object, Comparison] = {}
+
+    def __call__(self, stack: Stack, true_limits: bool) -> Judged:
+        """Without `true_limits`, a call that passes may be given lower limits, which are quicker to find."""
+        calls, feeds, results = stack
+        use = calls[0].use
+        shapes = {role: values.shape for role, values in calls[0].results.items()}
+        for role, shape in self._reference.shapes(use, calls[0].feeds).items():
+            if shapes[role] != shape:
+                name = f"the shape of {self._manifest.uses[use].outputs[role]}"
+                nothing = Findings(np.zeros((1, 0)), np.zeros((1, 0)), np.zeros(1, bool))
+                return Judged(calls[:1], [], nothing, Mismatch(calls[0].update, use, "forward", name, np.inf, 0.0))
+        if (key := (use, *shapes.values())) not in self._comparisons:
+            self._comparisons[key] = Comparison(self._manifest, use, shapes)
+        comparison = self._comparisons[key]
+
+        found, incoming = comparison.flatten(results), feeds[names.STATE_IN][:, 0]
+        expected = comparison.flatten(self._reference.expect(use, feeds, results))
+        limits = comparison.limits(expected, incoming, sampled=not true_limits)
+        findings = Findings(comparison.errors(found, expected), limits, np.zeros(len(calls), bool))
+        if (doubtful := np.flatnonzero(findings.failing)).size:
+            limits[doubtful] = comparison.limits(pick_calls(expected, doubtful), incoming[doubtful])
+        if (doubtful := np.flatnonzero(findings.failing)).size:
+            second = SecondLook(
+                self._reference, comparison, use, pick_calls(feeds, doubtful), pick_calls(results, doubtful)
+            ).judge()
+            findings.errors[doubtful], limits[doubtful] = second.errors, second.limits
+            findings.excused[doubtful] = second.excused
+        if not findings.failing.any():
+            return Judged(calls, comparison.sections, findings)
+
+        row = int(findings.failing.argmax())
+        errors, limits, excused = findings.errors[: row + 1], limits[: row + 1], findings.excused[: row + 1]
+        # A wrong step also shows in what is derived from it, such as the target's copy.
+        over = np.flatnonzero(~(errors[row] <= limits[row]))
+        column = min(over, key=lambda column: comparison.sections[column].stage == "state")
+        stage, tensor, role, span, _ = comparison.sections[column]
+        values = (
+            side[role][row, span] - (incoming[row, span] if role == names.STATE else 0) for side in (found, expected)
+        )
+        mismatch = Mismatch(
+            calls[row].update, use, stage, tensor, float(errors[row, column]), float(limits[row, column]), *values
+        )
+        return Judged(calls[: row + 1], comparison.sections, Findings(errors, limits, excused), mismatch)
