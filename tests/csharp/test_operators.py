@@ -130,14 +130,14 @@ def test_matrix_products_in_every_layout(engine, depth, columns):
     assert_agrees(engine, graph.model(*outputs), batch_sizes=(1, 2, 8, 13, 32, 203))
 
 
-@pytest.mark.parametrize(("run", "places"), [(1, 4999), (5, 1001), (32, 153), (100, 49), (32, 3)])
+@pytest.mark.parametrize(("run", "places"), [(1, 4999), (5, 1001), (32, 153), (96, 11), (100, 49), (32, 3)])
 def test_products_with_gathered_patches(engine, run, places):
-    """All but the last are large enough to be gathered strip by strip, and end in a ragged strip."""
+    """All but the last are large enough to be read in place, or gathered in strips of which the last is ragged."""
     rng = np.random.default_rng(run)
-    graph = Graph(image=[50, run], weights=["B", 27], errors=["B", places * run])
+    graph = Graph(image=[50, run], weights=["B", 131], errors=["B", places * run])
 
     def patches():
-        return graph.Reshape(graph.Gather("image", rng.integers(50, size=27 * places)), [27, -1])
+        return graph.Reshape(graph.Gather("image", rng.integers(50, size=131 * places)), [131, -1])
 
     shared, exposed = patches(), patches()
     outputs = [graph.MatMul("weights", shared), graph.MatMul("errors", graph.Transpose(shared))]

@@ -38,6 +38,9 @@ namespace Gradpack
 
         internal int Width { get; }
 
+        /// <summary>Whether <see cref="MultiplyOuter"/> heeds <see cref="Product.Offsets"/>.</summary>
+        internal abstract bool FollowsOffsets { get; }
+
         /// <summary>Whether no value is NaN or infinite.</summary>
         [MethodImpl(Jit.Hot)]
         public bool AllFinite(ReadOnlySpan<float> values)
@@ -128,6 +131,8 @@ namespace Gradpack
                 : base(name, default(S).Width, find, narrower)
             {
             }
+
+            internal override bool FollowsOffsets => default(TPanels).FollowsOffsets;
 
             [MethodImpl(Jit.Hot)]
             internal override void MultiplyOuter(in Product product) => OuterProducts<V, S, TPanels>.Multiply(product);

@@ -25,7 +25,8 @@ namespace Gradpack.Kernels
         [MethodImpl(Jit.Hot)]
         public override void Map(Matrix* matrices, int rows, int columns)
         {
-            if (matrices[1].ColumnStride == 0) { Choose<Zero>(matrices, rows, columns); }
+            if (default(S).Width == 1 && rows > columns) { LoopDown(matrices, rows, columns); }
+            else if (matrices[1].ColumnStride == 0) { Choose<Zero>(matrices, rows, columns); }
             else { Choose<One>(matrices, rows, columns); }
         }
 
@@ -53,6 +54,23 @@ namespace Gradpack.Kernels
                     total = f.Apply(total, s.Load(next), total);
                 }
                 s.Store(target + column, total);
+            }
+        }
+
+        /// <summary>Goes down the columns of a narrow matrix, because starting a row costs more than its few values.</summary>
+        [MethodImpl(Jit.Hot)]
+        private static void LoopDown(Matrix* matrices, int rows, int columns)
+        {
+            S s = default;
+            Matrix* second = matrices + (default(TArity).Value > 1 ? 2 : 1), third = matrices + (default(TArity).Value > 2 ? 3 : 1);
+            long step = matrices[0].RowStride, stepA = matrices[1].RowStride, stepB = second->RowStride, stepC = third->RowStride;
+            for (int column = 0; column < columns; column++)
+            {
+                float* target = matrices[0].At(0, column), a = matrices[1].At(0, column), b = second->At(0, column), c = third->At(0, column);
+                for (int left = rows; left > 0; left--, target += step, a += stepA, b += stepB, c += stepC)
+                {
+                    s.Store(target, default(TFunction).Apply(s.Load(a), s.Load(b), s.Load(c)));
+                }
             }
         }
 

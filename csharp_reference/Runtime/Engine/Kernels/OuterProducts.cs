@@ -6,6 +6,9 @@ namespace Gradpack.Kernels
     /// <summary>Multiplies by one panel. The rows of B, C and the addend are contiguous and made of whole vectors.</summary>
     internal interface IPanelKernel
     {
+        /// <summary>Whether it heeds <see cref="Product.Offsets"/>.</summary>
+        bool FollowsOffsets { get; }
+
         /// <summary>How wide the next panel should be.</summary>
         int PanelVectors(int vectorsLeft);
 
@@ -29,7 +32,7 @@ namespace Gradpack.Kernels
             int width = default(S).Width;
             float* band = whole.Workspace + Product.PanelDepth * Product.MaxPanelWidth;
             bool adds = whole.Addend.Data != null;
-            Product part = whole;
+            Product part = default;
             for (int row = 0; row < whole.Rows; row += Product.BandRows)
             {
                 part.Rows = Math.Min(Product.BandRows, whole.Rows - row);
@@ -53,6 +56,7 @@ namespace Gradpack.Kernels
                         part.Depth = Math.Min(Product.PanelDepth, whole.Depth - k);
                         part.Rectify = whole.Rectify && k + part.Depth == whole.Depth;
                         part.A = whole.A.From(row, k);
+                        part.Offsets = whole.Offsets == null ? null : whole.Offsets + k;
                         part.B = Panel(whole, part, k, column, used);
                         default(TPanels).Multiply(part);
                     }

@@ -14,6 +14,9 @@ namespace Gradpack.Kernels
         public Matrix A, B, C;
         public int Rows, Columns, Depth;
 
+        /// <summary>If not null, where each row of B begins. Its row stride is then 0, and its rows are whole vectors.</summary>
+        public int* Offsets;
+
         /// <summary>A bias, or C itself to go on with a sum. Its data is null if there is none.</summary>
         public Matrix Addend;
 

@@ -9,49 +9,61 @@ namespace Gradpack.Kernels
         where S : struct, ISimd<V>
         where TMaxVectors : struct, ICount
     {
+        public bool FollowsOffsets => true;
+
         [MethodImpl(Jit.Inline)]
         public int PanelVectors(int vectorsLeft) => Math.Min(default(TMaxVectors).Value, vectorsLeft == 3 ? 2 : vectorsLeft);
 
         [MethodImpl(Jit.Hot)]
         public void Multiply(in Product part)
         {
+            if (part.Offsets == null) { ChooseWidth<Zero>(part); }
+            else { ChooseWidth<One>(part); }
+        }
+
+        [MethodImpl(Jit.Inline)]
+        private static void ChooseWidth<TIndexed>(in Product part)
+            where TIndexed : struct, ICount
+        {
             switch (part.Columns / default(S).Width)
             {
-                case 4: MultiplyPanel<Four>(part); break;
-                case 2: MultiplyPanel<Two>(part); break;
-                default: MultiplyPanel<One>(part); break;
+                case 4: MultiplyPanel<Four, TIndexed>(part); break;
+                case 2: MultiplyPanel<Two, TIndexed>(part); break;
+                default: MultiplyPanel<One, TIndexed>(part); break;
             }
         }
 
         [MethodImpl(Jit.Hot)]
-        private static void MultiplyPanel<TVectors>(in Product part)
+        private static void MultiplyPanel<TVectors, TIndexed>(in Product part)
             where TVectors : struct, ICount
+            where TIndexed : struct, ICount
         {
             int row = 0;
             // Eight rows are better done as four and four than as six and two.
             for (; part.Rows - row >= 6 && part.Rows - row != 8; row += 6)
             {
-                Tile<Six, TVectors>(part, row);
+                Tile<Six, TVectors, TIndexed>(part, row);
             }
             for (; part.Rows - row >= 4; row += 4)
             {
-                Tile<Four, TVectors>(part, row);
+                Tile<Four, TVectors, TIndexed>(part, row);
             }
             for (; part.Rows - row >= 2; row += 2)
             {
-                Tile<Two, TVectors>(part, row);
+                Tile<Two, TVectors, TIndexed>(part, row);
             }
             if (row < part.Rows)
             {
-                Tile<One, TVectors>(part, row);
+                Tile<One, TVectors, TIndexed>(part, row);
             }
         }
 
         // Spelled out, because only plain local variables are sure to stay in registers.
         [MethodImpl(Jit.Hot)]
-        private static void Tile<TRows, TVectors>(in Product part, int row)
+        private static void Tile<TRows, TVectors, TIndexed>(in Product part, int row)
             where TRows : struct, ICount
             where TVectors : struct, ICount
+            where TIndexed : struct, ICount
         {
             S s = default;
             V c00 = default, c01 = default, c02 = default, c03 = default;
@@ -60,11 +72,13 @@ namespace Gradpack.Kernels
             V c30 = default, c31 = default, c32 = default, c33 = default;
             V c40 = default, c41 = default, c42 = default, c43 = default;
             V c50 = default, c51 = default, c52 = default, c53 = default;
-            float* a = part.A.At(row, 0), b = part.B.Data;
+            float* a = part.A.At(row, 0), b = part.B.Data, firstB = b;
+            int* offset = part.Offsets;
             long stride = part.A.RowStride, stride3 = 3 * stride, stride5 = 5 * stride;
             long stepA = part.A.ColumnStride, stepB = part.B.RowStride;
             for (int left = part.Depth; left > 0; left--, a += stepA, b += stepB)
             {
+                if (default(TIndexed).Value != 0) { b = firstB + *offset++; }
                 V x, b0 = s.Load(b), b1 = b0, b2 = b0, b3 = b0;
                 if (default(TVectors).Value > 1) { b1 = s.Load(b + s.Width); }
                 if (default(TVectors).Value > 2) { b2 = s.Load(b + 2 * s.Width); }

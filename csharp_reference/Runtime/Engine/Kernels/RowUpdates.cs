@@ -11,6 +11,8 @@ namespace Gradpack.Kernels
         where V : unmanaged
         where S : struct, ISimd<V>
     {
+        public bool FollowsOffsets => false;
+
         public int PanelVectors(int vectorsLeft) => Math.Min(vectorsLeft, Product.MaxPanelWidth / default(S).Width);
 
         [MethodImpl(Jit.Hot)]

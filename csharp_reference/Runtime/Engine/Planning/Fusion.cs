@@ -9,16 +9,22 @@ namespace Gradpack.Planning
     /// <summary>Merges a step into its reader, where one kernel can do the work of both.</summary>
     internal sealed class Fusion
     {
+        // Smaller patches stay in the cache as they are.
+        private const int SmallestPatches = 1 << 17;
+
+        private readonly KernelSet kernels;
         private readonly Dictionary<Storage, Step> writers = new Dictionary<Storage, Step>();
         private readonly HashSet<Step> absorbed = new HashSet<Step>();
 
-        public static List<Step> Apply(List<Step> steps)
+        private Fusion(KernelSet kernels) => this.kernels = kernels;
+
+        public static List<Step> Apply(List<Step> steps, KernelSet kernels)
         {
             foreach (View source in steps.SelectMany(step => step.Sources))
             {
                 source.Storage.Readers++;
             }
-            var pass = new Fusion();
+            var pass = new Fusion(kernels);
             // Biases go last, once each has taken in any ReLU that follows it.
             return pass.Rewrite(pass.Rewrite(steps, pass.FuseWithWriters), step => step is MapStep map ? pass.FuseBias(map) : step);
         }
@@ -125,7 +131,8 @@ namespace Gradpack.Planning
         {
             View patches = step.Sources[1];
             if (patches.Storage.IsTemporary && writers.GetValueOrDefault(patches.Storage) is GatherStep gather
-                && GatheredMatMulStep.TryCreate(step, gather) is Step fused)
+                && gather.Target.Shape[0] == 1 && patches.Count >= SmallestPatches
+                && (IndexedMatMulStep.TryCreate(step, gather, kernels) ?? GatheredMatMulStep.TryCreate(step, gather)) is Step fused)
             {
                 gather.Sources[0].Storage.Readers++;
                 if (--patches.Storage.Readers == 0)

@@ -26,7 +26,7 @@ namespace Gradpack.Planning
             {
                 var planner = new Planner(graph);
                 planner.Lower(outputs, rows);
-                List<Step> steps = Chaining.Apply(Fusion.Apply(planner.builder.Steps));
+                List<Step> steps = Chaining.Apply(Fusion.Apply(planner.builder.Steps, kernels));
                 (float[] scratch, float[] constants) = MemoryLayout.Apply(steps);
                 steps.ForEach(step => step.Link(kernels));
                 return new ManagedPlan(planner.ports.ToArray(), outputs.Count, steps.ToArray(), scratch, constants);

@@ -109,6 +109,8 @@ namespace Gradpack.Steps
         /// <summary>Where in the source each gathered run begins.</summary>
         public int[] Offsets => offsets;
 
+        public int RunLength => inner;
+
         [MethodImpl(Jit.Hot)]
         public override void Run(float** banks)
         {

@@ -11,8 +11,6 @@ namespace Gradpack.Steps
     /// </summary>
     internal sealed unsafe class GatheredMatMulStep : Step
     {
-        // A smaller operand stays in the cache as it is.
-        private const int SmallestOperand = 1 << 17;
         private const int TransposedStripColumns = 4, TransposedStripDepth = 1024;
 
         private readonly int[] offsets;
@@ -26,7 +24,7 @@ namespace Gradpack.Steps
             : base(product.Target, product.Sources[0], gather.Sources[0], strip)
         {
             this.offsets = offsets;
-            runLength = gather.Target.Shape[2];
+            runLength = gather.RunLength;
             (rows, columns, depth) = (Target.Shape[0], Target.Shape[1], Sources[0].Shape[1]);
             (stripDepth, stripColumns) = (strip.Shape[0], strip.Shape[1]);
         }
@@ -34,11 +32,7 @@ namespace Gradpack.Steps
         public static Step? TryCreate(MatMulStep product, GatherStep gather)
         {
             View b = product.Sources[1];
-            (int depth, int columns, int runLength) = (b.Shape[0], b.Shape[1], gather.Target.Shape[2]);
-            if (gather.Target.Shape[0] != 1 || b.Count < SmallestOperand)
-            {
-                return null;
-            }
+            (int depth, int columns, int runLength) = (b.Shape[0], b.Shape[1], gather.RunLength);
             if (b.IsWhole && columns % runLength == 0)
             {
                 int runsPerRow = columns / runLength, runsPerStrip = Math.Clamp(Product.MaxPanelWidth / runLength, 1, runsPerRow);
@@ -81,7 +75,7 @@ namespace Gradpack.Steps
         }
 
         /// <summary>Reorders a table of offsets from row by row to strip by strip. The last strip is padded with zeros.</summary>
-        private static int[] InStripOrder(int[] offsets, int runsPerRow, int runsPerStrip)
+        public static int[] InStripOrder(int[] offsets, int runsPerRow, int runsPerStrip)
         {
             int rows = offsets.Length / runsPerRow, strips = (runsPerRow + runsPerStrip - 1) / runsPerStrip;
             var ordered = new int[strips * rows * runsPerStrip];
