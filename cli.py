@@ -168,6 +168,7 @@ def _protect_code(outputs: list[str | None], *code: str | None) -> None:
 )
 @click.option("--branches", type=sizes, metavar="3,2", help="The number of choices in each discrete branch.")
 @click.option("--continuous", type=int, help="The number of continuous actions.")
+@click.option("--action-limit", type=float, help="The largest continuous action.  [default: the recording's, or 1]")
 @click.option("--masks", is_flag=True, help="Take action masks.")
 @click.option("--hidden", type=sizes, metavar="64,64", help="The built-in networks' layers.  [default: 64,64]")
 @flag("--normalize", "Keep a running normaliser per vector sensor.")

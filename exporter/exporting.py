@@ -11,7 +11,7 @@ from exporter.compiler import compile_graph
 from exporter.mlagents.project import Project
 from exporter.mlagents.trained import Trained
 from exporter.mlagents.transfer import Transfer
-from exporter.options import resolve_recipe, resolve_spaces
+from exporter.options import resolve_recipe, resolve_spaces, with_action_limit
 from exporter.ort_training.artifacts import check_folder, write_artifacts
 from exporter.program import Program
 from exporter.torch_optim import TorchOptimizer
@@ -33,6 +33,7 @@ def export(
     branches: Sequence[int] | None = None,
     continuous: int | None = None,
     masks: bool = False,
+    action_limit: float | None = None,
     columns: Mapping[str, str] | None = None,
     model: ModelSource | None = None,
     loss: LossSource | None = None,
@@ -83,6 +84,7 @@ def export(
         if demo and settings.get("algo") == "ppo" and not settings.get("rewards"):
             settings.setdefault("cloning", {})
         recipe = resolve_recipe(settings)
+    spaces = with_action_limit(spaces, action_limit, own_units=model is not None or loss is not None)
     learner = build_learner(spaces, recipe, model, loss)
     transfer = Transfer(loaded, learner) if isinstance(loaded, Trained) else None
     if isinstance(loaded, Mapping):

@@ -54,13 +54,21 @@ def resolve_spaces(
     return spaces
 
 
+def with_action_limit(spaces: Spaces, limit: float | None, own_units: bool) -> Spaces:
+    """A user's model or loss works in the environment's units, so its actions are never stretched."""
+    if limit is not None and not (spaces.continuous and 0 < limit < 3e38):
+        raise InputError("--action-limit needs continuous actions, and must be a finite number above 0")
+    limit = limit or spaces.action_limit or (1.0 if own_units and spaces.continuous else None)
+    return msgspec.structs.replace(spaces, action_limit=limit and float(limit))
+
+
 def resolve_recipe(explicit: Mapping[str, Any], configured: Mapping[str, Any] | None = None) -> Recipe:
     """The learner's defaults, then a trainer file's settings, then explicit ones.
 
     A setting that would be ignored is refused.
     """
     configured = configured or {}
-    given = {name: value for name, value in explicit.items() if value is not None and value != ()}
+    given = {name: value for name, value in explicit.items() if value is not None and (value != () or name == "hidden")}
     given |= _optimizer(
         given.pop("optimizer", None), {name: given.pop(name) for name in _OPTIMIZER_FIELDS & set(given)}
     )

@@ -46,10 +46,10 @@ def _noise_input(use: str, kind: noise.Kind) -> str:
 class Program:
     def __init__(self, learner: Learner) -> None:
         self.learner, self.uses = learner, learner.uses()
-        # Buffers that are not finite floats, such as a causal mask, stay constants of the graph.
-        self._buffers = [
-            name for name, value in learner.named_buffers() if value.is_floating_point() and value.isfinite().all()
-        ]
+        # Integer buffers, and masks that hold an infinity, stay constants of the graph.
+        floats = {name: value for name, value in learner.named_buffers() if value.is_floating_point()}
+        constants = {name: value.clone() for name, value in floats.items() if value.isinf().any()}
+        self._buffers = [name for name in floats if name not in constants]
         self.tensors = {name: value.detach() for name, value in learner.named_parameters()}
         self.tensors |= {name: learner.get_buffer(name).detach() for name in self._buffers}
         for name, value in self.tensors.items():
@@ -69,6 +69,9 @@ class Program:
                 if self.has_user_code:
                     self._declare_noise(use)
                 self._survey(use)
+        for name, values in constants.items():
+            if not learner.get_buffer(name).equal(values):
+                raise InputError(f"{name} changes with every call, and so must start from finite values")
         self.layout = self._lay_out()
 
     def trains(self, use: str) -> list[str]:
@@ -197,10 +200,13 @@ class Program:
     def _lay_out(self) -> Layout:
         trained = {name for use in self.uses for name in self.trains(use)}
         counters = {f"{name}.count" for name, module in self.learner.named_modules() if isinstance(module, Counter)}
-        entries: list[tuple[str, tuple[int, ...], Role]] = [
-            (name, tuple(value.shape), "parameter" if name in trained else "counter" if name in counters else "buffer")
-            for name, value in self.tensors.items()
-        ]
+
+        def role(name: str) -> Role:
+            if name in self._buffers:
+                return "counter" if name in counters else "buffer"
+            return "parameter" if name in trained else "frozen"
+
+        entries = [(name, tuple(value.shape), role(name)) for name, value in self.tensors.items()]
         for use, groups in self.groups.items():
             for group in groups:
                 for moment in optimizers.moment_names(group.optimizer):

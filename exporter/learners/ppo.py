@@ -28,7 +28,8 @@ def policy_loss(
     min(r A, clip(r) A) is written as A r where the ratio is free and as a constant where it is not, which needs no
     Where.
     """
-    ratio = (log_probs - old_log_probs).exp()
+    # An infinite ratio would turn its product with 0 into NaN.
+    ratio = (log_probs - old_log_probs).clamp(-80, 20).exp()
     with torch.no_grad():
         bound = advantages + clip * advantages.abs()
         free = (ratio * advantages <= bound).to(ratio.dtype)

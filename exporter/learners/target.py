@@ -24,14 +24,11 @@ def follow(learner: Learner, state: Mapping[str, Tensor]) -> Results:
     if learner.recipe.tau is None:
         age = state["target_age"] + 1
         waiting = (age < learner.recipe.target_update).to(age.dtype)
-        return {"target_age": age * waiting, **_blend(target, new, 1 - waiting, waiting)}
-    # Counters are copied, because a blend of two would not be a count.
-    counts = {name: new.pop(name) for name in target if name.endswith(".rows.count")}
-    scales = {name: new.pop(name) for name in target if name.rpartition(".")[0] + ".rows.count" in counts}
-    return (
-        counts | scales | _blend({name: target[name] for name in new}, new, learner.recipe.tau, 1 - learner.recipe.tau)
-    )
-
-
-def _blend(old: Results, new: Results, share: Tensor | float, rest: Tensor | float) -> Results:
-    return from_row(to_row(old.values()) * rest + to_row(new.values()) * share, old)
+        # Products with 0 and 1 are exact, and several times faster than Where.
+        copied = to_row(target.values()) * waiting + to_row(new.values()) * (1 - waiting)
+        return {"target_age": age * waiting, **from_row(copied, target)}
+    # A normaliser is copied, because a blend of two counters would not be a count.
+    normalizers = tuple(name.removesuffix("rows.count") for name in target if name.endswith(".rows.count"))
+    blended = {name: tensor for name, tensor in target.items() if not name.startswith(normalizers)}
+    old = to_row(blended.values())
+    return new | from_row(old + (to_row(new[name] for name in blended) - old) * learner.recipe.tau, blended)

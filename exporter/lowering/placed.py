@@ -309,7 +309,10 @@ def _arrangement(tensors: list[Placed], indexes: list[Index]) -> tuple[Index, Sh
     if not varies:
         return places.reshape(shape), (size // shape[-1], shape[-1]) if shape else (1, 1), None
     tensor, index = max(leads, key=lambda lead: np.count_nonzero(lead[1].strides))
-    order = np.argsort(index, axis=None, kind="stable") if all(index.strides) else places.copy()
+    order = np.argsort(index, axis=None, kind="stable")
+    # Where a Gather is needed either way, the natural order may spare later ones.
+    if not all(index.strides) or not nodes.is_sliceable(index.ravel()[order]):
+        order = places.copy()
     places[order] = np.arange(size)
     first = prefers_first(tensor, index.ravel()[order])
     return places.reshape(shape), (1, size) if first else (size, 1), first

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from exporter.lowering.nodes import Node, in_order
+from exporter.lowering.nodes import Node, in_order, is_dynamic
 from simulator.contract.manifest import Target
 from simulator.contract.portable import OPSET
 
@@ -52,6 +52,9 @@ def serialize(
                     numpy_helper.from_array(np.array(attributes.pop(_INPUT_SINCE_13[node.op]), np.int64), operands[-1])
                 )
             graph.node.append(helper.make_node(node.op, operands, results, **attributes))
+            if node.op == "Slice" and is_dynamic(node.inputs[0].shape[0]) and node.shape[0] == 1:
+                # Inference cannot tell that row 0 is one row, and onnxruntime then fuses no bias into its product.
+                graph.value_info.append(helper.make_tensor_value_info(names[node], onnx.TensorProto.FLOAT, node.shape))
         graph.node.extend(helper.make_node("Identity", [names[node]], [alias]) for alias in aliases)
     return helper.make_model(
         graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=ir_version, producer_name="gradpack"

@@ -22,7 +22,7 @@ from simulator.commands.outcome import Outcome, conclude
 from simulator.contract import names
 from simulator.contract.call import Call
 from simulator.contract.graph import DEFAULT_PATH, Graph
-from simulator.contract.manifest import MAX_BATCH, RolloutLoop
+from simulator.contract.manifest import MAX_BATCH, Manifest, RolloutLoop
 from simulator.contract.state import write_state
 from simulator.contract.trace import TraceWriter
 from simulator.errors import InputError, notices
@@ -129,6 +129,8 @@ def simulate(
         write_state(save_state, trainer.state)
     elif save_state is not None:
         notices.warning(f"the run failed, so {save_state} was not written")
+    if verifier and ending is None:
+        _note_unverified_uses(manifest, verifier)
     outcome = conclude(verifier, ending, trainer.updates, trainer.loss, seconds, trainer.runtime.platform)
     outcome = checking.counted(outcome) if checking else outcome
     if recorder and report is not None:
@@ -136,6 +138,12 @@ def simulate(
 
         write_run(report, graph, outcome, recorder.finish(ending))
     return outcome
+
+
+def _note_unverified_uses(manifest: Manifest, verifier: Verifier) -> None:
+    checked = {output for use in verifier.verified_calls for output in manifest.uses[use].outputs.values()}
+    if missed := [name for name, use in manifest.uses.items() if not checked.issuperset(use.outputs.values())]:
+        notices.warning(f"{' and '.join(missed)} never fell due, and so went unverified: ask for more updates")
 
 
 def _read_rows(
@@ -152,6 +160,11 @@ def _read_rows(
     if spaces.branches and not spaces.masks and not recording.take("action_masks", np.arange(len(recording))).all():
         notices.warning(
             "the recording has action masks, and the graph takes none: export it with --like or --masks to use them"
+        )
+    if spaces.continuous and spaces.action_limit is None:
+        notices.warning(
+            "the graph has no action limit, so the recording's actions are read as shares of it, from -1 to 1: "
+            "export with --like or --action-limit to keep the recording's units"
         )
     if not manifest.needs_expert:
         return recording, None

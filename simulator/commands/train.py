@@ -22,7 +22,7 @@ from simulator.contract import names
 from simulator.contract.graph import DEFAULT_PATH, Graph
 from simulator.contract.manifest import RolloutLoop
 from simulator.contract.state import write_state
-from simulator.errors import notices
+from simulator.errors import InputError, notices
 from simulator.files import PathLike
 from simulator.hosts.environment import Environments, EnvSource
 from simulator.hosts.playing import Players, greedy_returns, play_and_replay, play_rollouts
@@ -34,6 +34,8 @@ from simulator.report.recorder import Recorder
 from simulator.runtimes.ort import OnnxRuntime
 
 EVALUATION_EPISODES = 100
+LONGEST_EVALUATION = 10_000
+"""Steps after which an evaluation episode ends with what it has earned, for environments with no time limit."""
 _EVALUATION_COPIES = 10
 _EVALUATION_SEED = 10**6
 _ROLLOUT_COPIES = 8
@@ -54,9 +56,8 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         if self.diverged:
             return f"diverged: after {self.updates:,} updates, the next gave a NaN or an infinity and was not kept"
-        score = "no episode ended" if self.mean_return is None else f"mean return {self.mean_return:.1f}"
         work = f"{self.steps:,} steps and {self.updates:,} updates"
-        return f"{score} over {EVALUATION_EPISODES} greedy episodes, after {work}"
+        return f"mean return {self.mean_return:.1f} over {EVALUATION_EPISODES} greedy episodes, after {work}"
 
 
 def train(
@@ -108,16 +109,17 @@ def train(
             _learn(players, steps, bar.update)
         except Diverged:
             diverged = True
-        except KeyboardInterrupt:
-            if save_state is not None:
+        except (KeyboardInterrupt, InputError):
+            if save_state is not None and trainer.updates:
                 write_state(save_state, trainer.state)
-                notices.warning(f"interrupted: saved the last good state to {save_state}")
+                notices.warning(f"stopped early: saved the last good state to {save_state}")
             raise
     seconds, returns = time.perf_counter() - started, []
     if not diverged:
         if save_state is not None:
             write_state(save_state, trainer.state)
-        with closing(Environments(env, manifest.spaces, _EVALUATION_COPIES, _EVALUATION_SEED + seed)) as environments:
+        trial = Environments(env, manifest.spaces, _EVALUATION_COPIES, _EVALUATION_SEED + seed, LONGEST_EVALUATION)
+        with closing(trial) as environments:
             returns = greedy_returns(trainer, environments, EVALUATION_EPISODES // _EVALUATION_COPIES)
     mean_return = float(np.mean(returns)) if returns else None
     training = Training(

@@ -111,6 +111,7 @@ class Graph:
             [value for value in graph.input if value.name in spec.inputs],
             [outputs[name] for name in spec.outputs.values()],
             [tensor for tensor in graph.initializer if tensor.name in needed],
+            value_info=[value for value in graph.value_info if value.name in needed],
         )
         return onnx.helper.make_model(part, opset_imports=self.model.opset_import, ir_version=self.model.ir_version)
 

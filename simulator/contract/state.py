@@ -14,7 +14,7 @@ from simulator.errors import InputError
 from simulator.files import PathLike, atomic_write
 
 Floats = NDArray[np.float32]
-Role = Literal["parameter", "buffer", "moment", "counter", "fingerprint"]
+Role = Literal["parameter", "frozen", "buffer", "moment", "counter", "fingerprint"]
 
 COUNTER_BASE = 2**23
 """A counter is two floats, low + high * base, because one float stops counting at 2^24."""
@@ -34,6 +34,11 @@ class Slot(msgspec.Struct, frozen=True):
     @property
     def span(self) -> slice:
         return slice(self.offset, self.offset + self.size)
+
+    def count(self, state: Floats) -> float:
+        """A counter's value."""
+        low, high = state[0, self.span].tolist()
+        return low + high * COUNTER_BASE
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -56,8 +61,7 @@ class Layout(msgspec.Struct, frozen=True):
         return {slot.name: slot for slot in self.slots}[name]
 
     def counters(self, state: Floats) -> dict[str, int]:
-        pairs = {slot.name: state[0, slot.span] for slot in self.slots if slot.role == "counter"}
-        return {name: int(low) + int(high) * COUNTER_BASE for name, (low, high) in pairs.items()}
+        return {slot.name: int(slot.count(state)) for slot in self.slots if slot.role == "counter"}
 
     def check(self, state: Floats, name: object) -> Floats:
         """Refuse a state that belongs to another layout or is damaged."""

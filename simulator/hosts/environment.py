@@ -1,7 +1,8 @@
 """Gymnasium environments, seen through a graph's sensors and actions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
@@ -29,19 +30,32 @@ def _sense(space: gymnasium.Space[Any], value: Any) -> Any:
     """Byte images are height, width, channels in Gymnasium. What is not a Box becomes one-hot."""
     if not isinstance(space, kinds.Box):
         return kinds.flatten(space, value)
-    if space.dtype == np.uint8 and len(space.shape) == 3:
+    if _is_byte_image(space):
         return np.moveaxis(value, -1, 0) / np.float32(255)
-    return value if space.shape else [value]
+    # A copy, because an environment may reuse its array.
+    return np.array(value, np.float32, ndmin=1)
+
+
+def _is_byte_image(space: gymnasium.Space[Any]) -> bool:
+    return isinstance(space, kinds.Box) and space.dtype == np.uint8 and len(space.shape) == 3
+
+
+@contextmanager
+def _reporting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # An environment is the user's code, and may raise anything.
+        raise InputError(f"{what}: {type(error).__name__}: {str(error).partition(chr(10))[0]}") from error
 
 
 class Environments:
     """Several copies of an environment, stepped together. One whose episode ends starts the next at once."""
 
-    def __init__(self, source: EnvSource, spaces: Spaces, count: int, seed: int) -> None:
-        try:
+    def __init__(self, source: EnvSource, spaces: Spaces, count: int, seed: int, longest: int | None = None) -> None:
+        with _reporting(f"cannot make the environment {source}"):
             self._copies = [gymnasium.make(source) if isinstance(source, str) else source() for _ in range(count)]
-        except (gymnasium.error.Error, ImportError) as error:
-            raise InputError(f"cannot make the environment {source}: {error}") from error
+        if longest:
+            self._copies = [gymnasium.wrappers.TimeLimit(copy, longest) for copy in self._copies]
         self._spaces = spaces
         self._observation_space, self._action_space = self._copies[0].observation_space, self._copies[0].action_space
         self._boxes = [space for space, _ in _leaves(self._action_space) if isinstance(space, kinds.Box)]
@@ -51,8 +65,14 @@ class Environments:
         stretched = np.isfinite(low) & np.isfinite(high) & (spaces.action_limit is None)
         self.centre = (np.where(stretched, low, -1) + np.where(stretched, high, 1)) / 2
         self.reach = np.where(stretched, high, 1) - self.centre
-        self.seen = self._stack([self._see(copy, *copy.reset(seed=seed + i)) for i, copy in enumerate(self._copies)])
-        """Each copy's observations and masks, by input name."""
+        with _reporting("the environment failed"):
+            self.seen = self._stack(
+                [self._see(copy, *copy.reset(seed=seed + i)) for i, copy in enumerate(self._copies)]
+            )
+            """Each copy's observations and masks, by input name."""
+        sensors = enumerate(space for space, _ in _leaves(self._observation_space))
+        images = [f"obs_{number}" for number, space in sensors if _is_byte_image(space)]
+        self.byte_columns = {*images, *(f"next_{name}" for name in images)}
 
     def close(self) -> None:
         for copy in self._copies:
@@ -60,6 +80,10 @@ class Environments:
 
     def step(self, actions: Floats) -> tuple[Tensors, list[bool]]:
         """One row of transitions per copy, and whether its episode ended."""
+        with _reporting("the environment failed"):
+            return self._step(actions)
+
+    def _step(self, actions: Floats) -> tuple[Tensors, list[bool]]:
         continuous = self._spaces.continuous
         values = (actions[:, :continuous] * self.reach + self.centre) if continuous else actions
         reached, seen, outcomes, ended = [], [], [], []
@@ -72,7 +96,7 @@ class Environments:
             reached.append(self._see(copy, observation, info))
             ended.append(terminated or truncated)
             seen.append(self._see(copy, *copy.reset()) if ended[-1] else reached[-1])
-            outcomes.append((reward, terminated))
+            outcomes.append((np.asarray(reward).item(), terminated))
         following, numbers = self._stack(reached), np.array(outcomes, np.float32)
         rows = self.seen | {f"next_{name}": column for name, column in following.items()}
         self.seen = self._stack(seen) if any(ended) else following

@@ -9,6 +9,7 @@ from simulator.contract.call import Tensors
 from simulator.contract.manifest import ReplayLoop, RolloutLoop
 from simulator.contract.spaces import Spaces
 from simulator.contract.state import Floats
+from simulator.errors import notices
 from simulator.hosts.draws import EXPLORATION_STREAM, Draws
 from simulator.hosts.environment import Environments
 from simulator.hosts.pools import NO_ROW, Buffer, Pool
@@ -17,8 +18,7 @@ from simulator.hosts.rollout import learn_from_rollout
 from simulator.hosts.trainer import Trainer
 from simulator.hosts.trajectories import link
 
-LONGEST_EVALUATION = 100_000
-"""Steps after which an evaluation episode is given up, for environments with no time limit."""
+MAX_REPLAY_BYTES = 2**32
 _ROUND = 16
 """Replay makes this many updates at a time, because their feeds are cheaper to build together."""
 
@@ -72,7 +72,7 @@ class Players:
 def play_rollouts(players: Players, loop: RolloutLoop, steps: int, on_steps: Callable[[int], object]) -> None:
     for start in range(0, steps, loop.buffer_size):
         turns = -(-min(loop.buffer_size, steps - start) // players.count)
-        buffer, last = Buffer(turns * players.count), []
+        buffer, last = Buffer(turns * players.count, players.environments.byte_columns), []
         for _ in range(turns):
             decision = players.decide()
             rows, ended = players.play(decision["action"], decision)
@@ -83,10 +83,19 @@ def play_rollouts(players: Players, loop: RolloutLoop, steps: int, on_steps: Cal
         on_steps(len(buffer))
 
 
+def _replay_buffer(environments: Environments, rows: int) -> Buffer:
+    widths = (x.size * (1 if name in environments.byte_columns else 4) for name, x in environments.seen.items())
+    if rows > (most := max(1, MAX_REPLAY_BYTES // (2 * sum(widths)))):
+        notices.warning(f"the replay buffer keeps {most:,} rows instead of {rows:,}, which would take more than 4 GiB")
+    return Buffer(min(rows, most), environments.byte_columns)
+
+
 def play_and_replay(players: Players, loop: ReplayLoop, steps: int, on_steps: Callable[[int], object]) -> None:
     """With one agent, which explores by choosing at random."""
     trainer, spaces = players.trainer, players.trainer.manifest.spaces
-    buffer = Buffer(min(loop.buffer_size, steps))
+    buffer = _replay_buffer(players.environments, max(1, min(loop.buffer_size, steps)))
+    if 0 < steps < loop.warmup:
+        notices.warning(f"no update is made, because every run first collects {loop.warmup:,} steps")
     following, first, continues = np.full(buffer.capacity, NO_ROW), trainer.clock(), False
     for start in range(0, steps, _ROUND * loop.update_every):
         count, exploration = min(_ROUND * loop.update_every, steps - start), trainer.setting("exploration")
@@ -111,9 +120,7 @@ def greedy_returns(trainer: Trainer, environments: Environments, episodes_each: 
     """Each copy plays as many episodes, because the first to finish would be the shortest."""
     returns: list[list[float]] = [[] for _ in environments.seen["obs_0"]]
     players = Players(trainer, environments, lambda agent, total: returns[agent].append(total))
-    for _ in range(LONGEST_EVALUATION * episodes_each):
-        if min(map(len, returns)) >= episodes_each:
-            break
+    while min(map(len, returns)) < episodes_each:
         decision = players.decide()
         players.play(to_action(trainer.manifest.spaces, decision["output"]), decision)
     return [total for totals in returns for total in totals[:episodes_each]]

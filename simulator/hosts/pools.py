@@ -1,7 +1,7 @@
 """Pools of rows that batches are drawn from."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,10 +62,11 @@ class Pool:
 class Buffer:
     """The latest `capacity` rows that agents have produced."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, capacity: int, byte_columns: Collection[str] = ()) -> None:
+        """`byte_columns` hold whole multiples of 1/255, and are kept as bytes."""
+        self.capacity, self._byte_columns = capacity, byte_columns
         self.added = 0
-        self._columns: dict[str, Floats] = {}
+        self._columns: dict[str, NDArray[Any]] = {}
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -79,10 +80,12 @@ class Buffer:
             else (start + np.arange(count)) % self.capacity
         )
         for name, values in rows.items():
+            as_bytes = name in self._byte_columns
             if name not in self._columns:
-                self._columns[name] = np.zeros((self.capacity, *values.shape[1:]), np.float32)
-            self._columns[name][places] = values
+                self._columns[name] = np.zeros((self.capacity, *values.shape[1:]), np.uint8 if as_bytes else np.float32)
+            self._columns[name][places] = np.rint(values * 255) if as_bytes else values
         self.added += count
 
     def take(self, column: str, rows: Rows) -> Floats:
-        return self._columns[column].take(rows, axis=0)
+        values = self._columns[column].take(rows, axis=0)
+        return values / np.float32(255) if column in self._byte_columns else values

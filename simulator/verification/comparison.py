@@ -17,6 +17,8 @@ TOLERANCE = 1e-4
 """Of a tensor's largest value or, in the state, of its largest change."""
 GRADIENT_TOLERANCE = 4e-4
 """A gradient is a sum over rows that mostly cancel."""
+FEATURE_TOLERANCE = 1e-2
+"""For one feature of a buffer, whose change may cancel to almost nothing. The whole buffer has the usual limit too."""
 STORAGE_ERROR = 4 * 2.0**-24
 """A stored float32 may be four roundings from the truth, however small its change."""
 GRADIENT_FLOOR = 2e-16
@@ -24,8 +26,12 @@ GRADIENT_FLOOR = 2e-16
 
 _SAMPLED = 64
 _BLOCK_FLOATS = 2**17
-_BY_COLUMN = ("output", "action")
-"""Results that mix continuous values with choices. A large value must not hide a wrong choice beside it."""
+_MOST_FEATURES = 4096
+_MASKING = -1e4
+"""A score below this is a model's own mask."""
+
+FEATURES = "features"
+"""The state's buffers again, feature by feature. It is compared like a result."""
 
 
 class Section(NamedTuple):
@@ -42,15 +48,26 @@ class Comparison:
     def __init__(self, manifest: Manifest, use: str, shapes: dict[str, tuple[int, ...]]) -> None:
         roles = sorted(shapes, key=lambda role: (role == names.STATE, role == "gradient"))
         self._sections = {role: _cut(manifest, use, role, shapes[role]) for role in roles}
+        self._by_column = {role for role in roles if role not in (names.STATE, "gradient", *manifest.memories.values())}
+        features, self._features = _cut_features(manifest)
+        if names.STATE in roles and features:
+            self._sections[FEATURES] = features
         self._starts = {role: np.array([part.span.start for part in parts]) for role, parts in self._sections.items()}
         self.sections = [part for parts in self._sections.values() for part in parts]
 
     def flatten(self, results: Stacked) -> dict[str, Array]:
         """Each result as [calls, values], in the order that the sections' spans index."""
-        ordered = {
-            role: results[role].swapaxes(1, 2) if role in _BY_COLUMN else results[role] for role in self._sections
-        }
-        return {role: values.reshape(len(values), -1) for role, values in ordered.items()}
+        flat: dict[str, Array] = {}
+        for role in self._sections:
+            if role == FEATURES:
+                flat[role] = flat[names.STATE].take(self._features, axis=1)
+                continue
+            values = results[role].swapaxes(1, 2) if role in self._by_column else results[role]
+            flat[role] = values.reshape(len(values), -1)
+        if "scores" in flat and (masked := flat["scores"] < _MASKING).any():
+            # A mask's size must not set the limit of the scores beside it.
+            flat["scores"] = np.where(masked, np.log(np.maximum(-flat["scores"], 1)) / -20, flat["scores"])
+        return flat
 
     def errors(self, found: Stacked, expected: Stacked) -> Array:
         """The largest difference in each section of flattened results."""
@@ -63,7 +80,7 @@ class Comparison:
 
     def limits(self, expected: Stacked, incoming_state: Array, sampled: bool = False) -> Array:
         """With `sampled`, the state's limits come from some of each slot's values, and so may be too low."""
-        parts = []
+        parts, incoming_features = [], incoming_state.take(self._features, axis=1)
         for role, sections in self._sections.items():
             values, starts = expected[role], self._starts[role]
             if role == names.STATE:
@@ -73,6 +90,9 @@ class Comparison:
                 change = _largest_difference(values, incoming_state, starts)
                 loose = (change > 0) & np.array([not section.exact for section in sections])
                 parts.append(loose * (TOLERANCE * change + STORAGE_ERROR * _largest(values, starts)))
+            elif role == FEATURES:
+                change = _largest_difference(values, incoming_features, starts)
+                parts.append(FEATURE_TOLERANCE * change + STORAGE_ERROR * _largest(values, starts))
             elif role == "gradient":
                 parts.append(GRADIENT_TOLERANCE * _largest(values, starts) + GRADIENT_FLOOR)
             else:
@@ -125,6 +145,19 @@ def _cut(manifest: Manifest, use: str, role: str, shape: tuple[int, ...]) -> lis
         ]
     rows, width = shape
     name = manifest.uses[use].outputs[role]
-    if role in _BY_COLUMN:
+    # Columns differ in scale, and a large one must not hide a fault in a small one. Those of a memory do not.
+    if role not in manifest.memories.values():
         return [Section("forward", name, role, slice(column * rows, (column + 1) * rows)) for column in range(width)]
     return [Section("forward", name, role, slice(0, rows * width))]
+
+
+def _cut_features(manifest: Manifest) -> tuple[list[Section], Starts]:
+    """A section for each place along a buffer's last axis, and the columns of the state that they cover, in order."""
+    sections: list[Section] = []
+    columns: list[int] = []
+    for slot in manifest.state.slots:
+        if slot.role == "buffer" and slot.shape and slot.size and 1 < slot.shape[-1] <= _MOST_FEATURES:
+            for feature in np.arange(slot.offset, slot.span.stop).reshape(-1, slot.shape[-1]).T.tolist():
+                sections.append(Section("state", slot.name, FEATURES, slice(len(columns), len(columns) + len(feature))))
+                columns += feature
+    return sections, np.array(columns, np.intp)

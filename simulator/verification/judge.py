@@ -92,8 +92,9 @@ class Judge:
         if (doubtful := np.flatnonzero(findings.failing)).size:
             limits[doubtful] = comparison.limits(pick_calls(expected, doubtful), incoming[doubtful])
         if (doubtful := np.flatnonzero(findings.failing)).size:
+            tensors = pick_calls(feeds, doubtful), pick_calls(results, doubtful)
             second = SecondLook(
-                self._reference, comparison, use, pick_calls(feeds, doubtful), pick_calls(results, doubtful)
+                self._reference, comparison, use, *tensors, (findings.errors <= limits)[doubtful]
             ).judge()
             findings.errors[doubtful], limits[doubtful] = second.errors, second.limits
             findings.excused[doubtful] = second.excused

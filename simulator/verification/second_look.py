@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.contract import names
-from simulator.verification.comparison import Comparison
+from simulator.verification.comparison import FEATURES, Comparison
 from simulator.verification.reference import Array, Probe, Reference, Stacked, pick_calls
 
 NOISE_MARGIN = 8
@@ -21,6 +21,7 @@ KINK_ROUNDINGS = (1.0, 0.25, 2.0, 0.5, 4.0)
 _SLIGHT = 2.0**-18
 """Roundings in a probe too slight to cross a kink, whose effect is scaled up."""
 _LARGEST_WEIGHT = 4.0
+_NO_KINKS = (names.STATE, FEATURES)
 
 
 @dataclass
@@ -38,8 +39,15 @@ class Findings:
 
 class SecondLook:
     def __init__(
-        self, reference: Reference, comparison: Comparison, use: str, feeds: Stacked, results: Stacked
+        self,
+        reference: Reference,
+        comparison: Comparison,
+        use: str,
+        feeds: Stacked,
+        results: Stacked,
+        passed: NDArray[np.bool_],
     ) -> None:
+        """`passed` marks the sections that already agree with PyTorch in float32."""
         self._reference, self._comparison, self._use = reference, comparison, use
         self._feeds, self._results = feeds, results
         self._found = comparison.flatten(results)
@@ -48,9 +56,9 @@ class SecondLook:
             # Scores that a model masks with an infinity agree if the infinities do.
             same = np.isinf(exact) & (self._found[role] == exact)
             self._found[role], self._exact[role] = np.where(same, 0, self._found[role]), np.where(same, 0, exact)
-        self._limits = comparison.limits(self._exact, feeds[names.STATE_IN][:, 0])
-        self._slight_noise, self._full_noise = np.zeros_like(self._limits), np.zeros_like(self._limits)
         errors = comparison.errors(self._found, self._exact)
+        self._limits = np.fmax(comparison.limits(self._exact, feeds[names.STATE_IN][:, 0]), np.where(passed, errors, 0))
+        self._slight_noise, self._full_noise = np.zeros_like(self._limits), np.zeros_like(self._limits)
         self.findings = Findings(errors, self._limits.copy(), np.zeros(len(errors), bool))
 
     def judge(self) -> Findings:
@@ -90,7 +98,7 @@ class SecondLook:
     def _search(self, call: int) -> None:
         """Look for jumps of the reference that add up to the graph's difference."""
         findings, jumps = self.findings, []
-        smooth = np.array([section.role == names.STATE for section in self._comparison.sections])
+        smooth = np.array([section.role in _NO_KINKS for section in self._comparison.sections])
         for seed in range(1, KINK_PROBES):
             shift = self._measure_noise(np.array([call]), seed)
             over = ~(findings.errors[call] <= findings.limits[call])
@@ -100,7 +108,7 @@ class SecondLook:
                 if seed >= NOISE_PROBES:
                     return
             elif (self._comparison.sizes(shift)[0] > findings.limits[call] / 4)[~smooth].any():
-                jumps.append({role: values for role, values in shift.items() if role != names.STATE})
+                jumps.append({role: values for role, values in shift.items() if role not in _NO_KINKS})
                 errors = self._unexplained(call, jumps)
                 if (errors <= findings.limits[call]).all():
                     findings.errors[call], findings.excused[call] = errors, True

@@ -42,6 +42,8 @@ class Verifier:
         self._worker = ThreadPoolExecutor(1)
         self._judging: Future[None] | None = None
         self._revision, self._state = -1, np.empty(0, np.float32)
+        self._previous: Call | None = None
+        self._step_counter = manifest.state[names.step_counter(names.UPDATE)]
         self.listeners: list[Callable[[Judged], None]] = []
         self.verified_updates = 0
         self.verified_calls: dict[str, int] = defaultdict(int)
@@ -62,7 +64,9 @@ class Verifier:
         ):
             self.finish()
             raise Mismatched(host_mismatch(call.update, call.use, names.STATE_IN, incoming, self._state))
-        self._revision, self._state = call.revision, incoming
+        if call.revision > self._revision and self._previous:
+            self._check_gap(self._previous, call)
+        self._previous, self._revision, self._state = call, call.revision, incoming
         if names.STATE in call.results:
             self._revision += 1
             if not is_finite(call.results):
@@ -72,6 +76,16 @@ class Verifier:
         self._pending_floats += sum([tensor.size for tensor in call.feeds.values()])
         if self._pending_floats >= _CHUNK_FLOATS or len(self._pending) >= _CHUNK_CALLS:
             self._submit()
+
+    def _check_gap(self, before: Call, after: Call) -> None:
+        """Where only main updates went unrecorded, the state must have counted them."""
+        made, slot = after.update - before.update, self._step_counter
+        counted = slot.count(after.feeds[names.STATE_IN]) - slot.count(before.feeds[names.STATE_IN])
+        if after.revision - before.revision == made != counted:
+            self.finish()
+            raise Mismatched(
+                host_mismatch(after.update, after.use, slot.name, *np.array([[counted], [made]], np.float32))
+            )
 
     def finish(self) -> None:
         self._submit()

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+import exporter
 from exporter import compiler
 from exporter.user_code import split_name
-from simulator import Graph
+from simulator import Graph, InputError
 from simulator.transitions import CARTPOLE, write_transitions
 from tests.faults import plant, scale
-from tests.support import MANY, recording, refusal, run, run_json
+from tests.support import MANY, recording, refusal, run, run_json, verified
 
 SOURCE = """
     import torch
@@ -141,3 +142,26 @@ def test_nothing_is_written_unless_the_graph_matches(folder, monkeypatch):
     status, outcome = run_json("export")
     assert (status, outcome["verdict"]) == (1, "mismatch")
     assert (folder / "model.onnx").read_text() == "earlier"
+
+
+class Buffered(torch.nn.Sequential):
+    def __init__(self, start):
+        super().__init__(torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 2))
+        self.register_buffer("scale", torch.tensor([start]))
+        self.tracks = start == np.inf
+
+    def forward(self, x):
+        if self.tracks and self.training:
+            self.scale.copy_(torch.minimum(self.scale, x.amin()))
+        return super().forward(x) * self.scale.clamp(max=9)
+
+
+def test_a_soft_target_keeps_a_constant_buffer_constant(folder):
+    built = exporter.export(None, model=lambda: Buffered(3.0), tau=0.005)
+    assert verified(built, model=lambda: Buffered(3.0), updates=50, save_state="state").verdict == "match"
+    assert np.fromfile("state", "<f4")[built.manifest.state["target.scale"].offset] == 3
+
+
+def test_a_changing_buffer_that_starts_infinite_is_refused():
+    with pytest.raises(InputError, match="scale changes with every call"):
+        exporter.export(None, model=lambda: Buffered(np.inf))

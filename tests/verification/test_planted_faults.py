@@ -1,13 +1,15 @@
 import msgspec
 import numpy as np
 import pytest
+import torch
 from onnx import numpy_helper
 
 import exporter
-from simulator import Graph, InputError
+from simulator import Graph, InputError, Transitions
+from simulator.contract.spaces import Spaces
 from tests import faults
 from tests.faults import plant, scale
-from tests.support import HYBRID, MANY, graph, recording, verified
+from tests.support import HYBRID, MANY, VECTOR, graph, recording, verified
 
 FAULTS = {
     "lr off by 1%": (scale("lr", 1.01), 1, "optimizer", "model.body.layers.0.weight"),
@@ -101,3 +103,49 @@ def test_a_manifest_cannot_hide_an_input_that_the_graph_ignores():
     )
     with pytest.raises(InputError, match="manifest's uses differ"):
         verified(Graph.from_model(faulty.model))
+
+
+class SelfMasking(torch.nn.Sequential):
+    """With dropout, its scores are computed apart from its loss."""
+
+    def __init__(self):
+        super().__init__(torch.nn.Dropout(0.1), torch.nn.Linear(4, 3))
+
+    def forward(self, x):
+        return super().forward(x) - 1e9 * (x[:, :3] > 1)
+
+
+def test_a_models_own_mask_does_not_hide_wrong_scores():
+    spaces = Spaces(((4,),), branches=(3,))
+    clean = exporter.export(None, like=spaces, algo="bc", model=SelfMasking)
+    faulty = plant(clean, lambda surgery: surgery.change("scores", "Add", 0.01))
+    verdicts = [verified(g, recording(spaces), SelfMasking, updates=3).verdict for g in (clean, faulty)]
+    assert verdicts == ["match", "mismatch"]
+
+
+def with_scaled(rows, column, factor):
+    columns = {
+        name: rows.take(name, np.arange(len(rows))) for name in ("obs_0", "next_obs_0", "action", "reward", "done")
+    }
+    return Transitions.from_columns(columns | {name: columns[name] * np.float32(factor) for name in column}, VECTOR)
+
+
+def test_a_large_feature_does_not_hide_a_fault_in_a_small_one():
+    rows, clean = with_scaled(recording(VECTOR), ["obs_0", "next_obs_0"], [3000, 1, 1, 1]), graph(normalize=True)
+    slot = clean.manifest.state["model.body.sensors.0.squares"]
+    faulty = plant(
+        clean, lambda s: s.change("training_state", "Add", np.arange(s.manifest.state.size) == slot.offset + 3)
+    )
+    assert verified(clean, rows, updates=30).verdict == "match"
+    assert verified(faulty, rows, updates=3).first_mismatch.tensor == slot.name
+
+
+def test_a_large_task_reward_does_not_hide_a_wrong_learned_one():
+    faulty = plant(graph(rewards=("gail",), buffer_size=64), scale("evaluate_rewards", [1, 1.01]))
+    outcome = verified(faulty, with_scaled(recording(VECTOR), ["reward"], 1000), updates=1)
+    assert outcome.first_mismatch.tensor == "evaluate_rewards"
+
+
+def test_a_use_that_never_ran_is_named(caplog):
+    assert verified(graph(cloning=exporter.Cloning()), updates=2).verdict == "match"
+    assert "cloning never fell due" in caplog.text

@@ -99,8 +99,11 @@ def test_a_stale_state_is_the_hosts_fault():
         trainer.run("update", feeds)
     with pytest.raises(Mismatched, match="update 3, host stage"):
         judge(built, calls)
-    # Where the update between was not recorded, there is nothing to compare the state with.
-    assert judge(built, [calls[0], calls[2], calls[3]]).verified_updates == 3
+    # Where the update between was not recorded, the state's own count gives it away.
+    with pytest.raises(Mismatched, match=r"update 3, host stage: update\.step"):
+        judge(built, [calls[0], calls[2]])
+    # A load between the two explains it.
+    assert judge(built, [calls[0], calls[2]._replace(revision=3)]).verified_updates == 2
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ def training_api(workload: Workload, folder: Path) -> Contestant:
     """On the artefacts of `export --ort-artifacts`, with denormals flushed, and without its import of PyTorch."""
     packages = (folder / "ort_packages").read_text()
     sys.path.insert(0, packages)
+    sys.modules["torch"] = None
     training = sys.modules["onnxruntime.training"] = ModuleType("onnxruntime.training")
     training.__path__ = [str(Path(packages, "onnxruntime", "training"))]
     api, options = import_module("onnxruntime.training.api"), import_module("onnxruntime").SessionOptions()
@@ -43,6 +44,7 @@ def training_loop(workload: Workload, folder: Path) -> Contestant:
     target.
     """
     import onnxruntime
+    import onnxsim
     import torch
     from onnxsim import torch_training
 
@@ -52,11 +54,14 @@ def training_loop(workload: Workload, folder: Path) -> Contestant:
         def __init__(self) -> None:
             super().__init__()
             self.model = q_network(workload, folder)
+            # It has no gradient rule for the nodes that Python numbers and `clamp` become.
+            self.register_buffer("one", torch.ones(1, 1))
+            self.register_buffer("half_", torch.full((1, 1), 0.5))
 
         def forward(self, seen: torch.Tensor, chosen: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
             error = (self.model(seen) * chosen).sum(dim=1, keepdim=True) - target
-            slope = error.clamp(-1.0, 1.0)
-            return (slope * (error - 0.5 * slope)).mean()
+            slope = error - (error - self.one).relu() + (-error - self.one).relu()
+            return (slope * (error - self.half_ * slope)).mean()
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -71,7 +76,9 @@ def training_loop(workload: Workload, folder: Path) -> Contestant:
     target = {name: values.detach().numpy().copy() for name, values in loss.model.named_parameters()}
     # It makes its own session, with no way to pass options.
     onnxruntime.SessionOptions = lambda: options
-    loop = torch_training.compile_torch_training_loop(loss, example)
+    # Simplifying turns Constant nodes, for which it has no gradient rule, into initializers.
+    forward = onnxsim.simplify(torch_training.export_torch_module_to_onnx(loss, example))[0]
+    loop = onnxsim.compile_training_loop(forward, "loss", [f"model.{name}" for name in target])
 
     def weights() -> dict[str, np.ndarray]:
         trained = loop.parameters()

@@ -1,0 +1,55 @@
+"""The README and the core pages, run as written. Other pages are run beside the tests of their subject."""
+
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+
+from simulator.transitions import CARTPOLE
+from tests.support import ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/learners.md", "docs/verification.md"])
+def test_the_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(CARTPOLE, "play.npz")
+    lines = [shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines() if line]
+    assert lines
+    for program, *arguments in lines:
+        result = run(*arguments)
+        assert (program, result.exit_code) == ("gradpack", 0), result.output
+    for block in blocks(page, "python"):
+        exec(block, {})
+
+
+def test_the_readme_shows_the_csharp_that_the_tests_compile():
+    assert blocks("README.md", "csharp") == blocks("docs/csharp.md", "csharp")[:1]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text("utf-8")] == []
+
+
+def test_the_agent_learns_from_the_player(capsys):
+    runpy.run_path(str(ROOT / "examples" / "learn_from_player.py"), run_name="__main__")
+    before, *_, after = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert before < 200
+    assert after >= 475
