@@ -27,7 +27,7 @@ def _adam(
     square = moments["exp_avg_sq"] * second + grad * grad * (1 - second)
     # 1 / (1 - beta^t) is (1 + 1 / tanh(-t ln(beta) / 2)) / 2, which float32 computes without cancellation.
     rates = (-math.log(max(beta, 1e-30)) / 2 for beta in settings.betas)
-    corrections = 0.5 / counter.scaled(step, *rates).tanh() + 0.5
+    corrections = torch.tensor(0.5) / counter.scaled(step, *rates).tanh() + 0.5
     root = corrections[:, 1:].sqrt()
     stride = lr * corrections[:, :1] / root
     return weights - mean / (square.sqrt() + torch.tensor(settings.eps) / root) * stride, {
