@@ -1,0 +1,38 @@
+"""Files of each released format go on opening. Never regenerate them: a new format gets a new folder."""
+
+from pathlib import Path
+
+import pytest
+
+import exporter
+import simulator
+from simulator.contract.manifest import FORMAT
+from simulator.contract.state import read_state
+from tests.support import verified
+
+HERE = Path(__file__).parent
+each_graph = pytest.mark.parametrize(
+    "graph", sorted(HERE.glob("format-*/*.onnx")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+
+
+def test_the_current_format_is_stored():
+    assert list(HERE.glob(f"format-{FORMAT}/*.onnx"))
+
+
+@each_graph
+def test_a_stored_trace_still_matches(graph):
+    outcome = simulator.verify(graph.with_suffix(".trace"), graph, reference=exporter.reference())
+    assert outcome.verdict == "match"
+    assert outcome.verified_updates == outcome.updates > 0
+
+
+@each_graph
+@pytest.mark.parametrize("runtime", ["onnxruntime", "csharp"])
+def test_a_stored_state_goes_on_learning(graph, runtime, tmp_path):
+    states = graph.with_suffix(".state"), tmp_path / "next.state"
+    assert verified(graph, updates=4, runtime=runtime, state=states[0], save_state=states[1]).verdict == "match"
+    layout = simulator.Graph.read(graph).manifest.state
+    before, after = (layout.counters(read_state(path, layout))["update.step"] for path in states)
+    assert before > 0
+    assert after == before + 4
