@@ -1,13 +1,13 @@
 """A model of float32's rounding: compute in float64, and disturb each result by what float32 could have done to it."""
 
 import random
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
 from exporter.lowering.registry import find_decomposition
 from exporter.tracing.recorder import leaves
@@ -92,11 +92,11 @@ class Rounding(TorchDispatchMode):
         return values + hashed * (self._size / 2**23) * scale.nan_to_num(0, 0, 0)
 
     def __torch_dispatch__(self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = dict(kwargs or {})
+        kwargs = kwargs or {}
         if func._schema.is_mutable or func.is_view:
             return func(*args, **kwargs)
         # Models name float32 in casts and constants.
-        args, kwargs = tree_map_only(Tensor, lambda x: x.double() if x.dtype == torch.float32 else x, (args, kwargs))
+        args, kwargs = _mapped(_widened, args), {name: _mapped(_widened, value) for name, value in kwargs.items()}
         if kwargs.get("dtype") == torch.float32:
             kwargs["dtype"] = torch.float64
         # First, because BatchNorm writes to its arguments.
@@ -116,7 +116,7 @@ class Rounding(TorchDispatchMode):
             result = self.disturb(results[0], _ABSOLUTE[packet](results[0], *args))
             return [result.clamp(0, 1) if packet is aten.sigmoid else result]
         if packet in _SUMS:
-            scales = _as_list(func(*tree_map_only(Tensor, torch.abs, args), **kwargs))
+            scales = _as_list(func(*_mapped(torch.abs, args), **kwargs))
         elif torch.Tag.pointwise not in func.tags:
             return results
         # Masks, indices and counts are exact.
@@ -137,7 +137,7 @@ class Rounding(TorchDispatchMode):
         self._decomposing.append(func)
         try:
             for strength in (size, 0):
-                self._size, copies = strength, tree_map_only(Tensor, torch.clone, args)
+                self._size, copies = strength, _mapped(torch.clone, args)
                 with self:
                     outcomes.append(_as_list(steps(*copies, **kwargs)))
         except Exception:  # An operator that the graph never needs may have a rule that does not apply.
@@ -148,6 +148,17 @@ class Rounding(TorchDispatchMode):
         if outcomes[0][0] is NotImplemented:
             return None
         return [(a - b).nan_to_num(0, 0, 0) if _is_float(a) else None for a, b in zip(*outcomes, strict=True)]
+
+
+def _mapped(function: Callable[[Tensor], Tensor], value: Any) -> Any:
+    """For an operator's arguments. PyTorch's own tree map took a third of a probe's time."""
+    if isinstance(value, tuple | list):
+        return [_mapped(function, item) for item in value]
+    return function(value) if isinstance(value, Tensor) else value
+
+
+def _widened(values: Tensor) -> Tensor:
+    return values.double() if values.dtype == torch.float32 else values
 
 
 def _is_float(value: object) -> bool:
