@@ -5,6 +5,7 @@ It joins the two packages, and imports each only when a command needs it.
 
 import contextlib
 import functools
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -80,6 +81,9 @@ def main() -> None:
     Exit status: 0 done and matching, 1 a mismatch or a diverged run, 2 bad input or a missing tool.
     """
     logging.basicConfig(format="%(message)s")
+    # On Windows, redirected output has the locale's code page, which cannot spell every file name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def command(function: Command) -> click.Command:

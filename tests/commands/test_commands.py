@@ -2,7 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+import cli
 from simulator.transitions import CARTPOLE, write_transitions
 from tests.faults import plant, scale
 from tests.support import CONTINUOUS, HYBRID, MANY, graph, modules_after, recording, refusal, run, run_json
@@ -23,6 +25,12 @@ def test_export_then_simulate_then_verify():
     status, again = run_json("verify", "run.trace")
     assert (status, again["verdict"], again["updates"], again["final_loss"]) == (0, "match", 40, outcome["final_loss"])
     assert run_json("inspect", "run.trace")[1]["recorded_updates"] == 40
+
+
+def test_a_name_outside_the_code_page_is_escaped():
+    result = CliRunner(charset="cp1252").invoke(cli.main, ["convert", str(CARTPOLE), "\u6a21.npz"])
+    assert result.exit_code == 0
+    assert r"\u6a21.npz" in result.stdout
 
 
 @pytest.mark.parametrize(("spaces", "algo"), [(MANY, "dqn"), (HYBRID, "bc")])

@@ -22,7 +22,9 @@ class Process:
     def __init__(self) -> None:
         script = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), str(installed_folder())]
         with contextlib.ExitStack() as stack:
-            self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gradpack-")))
+            # On Windows, the worker can hold its folder for a moment after its launcher is killed.
+            folder = tempfile.TemporaryDirectory(prefix="gradpack-", ignore_cleanup_errors=True)
+            self.folder = Path(stack.enter_context(folder))
             self._log = stack.enter_context(tempfile.TemporaryFile())
             self._child = subprocess.Popen(
                 [*script, str(self.folder)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
