@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from exporter.tracing.origins import is_users
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 
 
 def split_name(name: str) -> tuple[Path, str]:
@@ -63,6 +63,4 @@ def reporting(what: str) -> Iterator[None]:
     except Exception as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
         where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
-        raise InputError(
-            f"{what}: {type(error).__name__}{where}: {str(error).strip().partition(chr(10))[0]}"
-        ) from error
+        raise InputError(f"{what}: {type(error).__name__}{where}: {first_line(error)}") from error

@@ -7,3 +7,8 @@ notices = logging.getLogger("gradpack")
 
 class InputError(Exception):
     """Bad input or a missing tool. The message is one short sentence that names the cause; the CLI exits with 2."""
+
+
+def first_line(message: object) -> str:
+    """As much of another program's error as fits in one of ours."""
+    return str(message).strip().partition("\n")[0].rstrip()

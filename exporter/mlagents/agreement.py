@@ -17,7 +17,7 @@ from exporter.mlagents.tensors import InferenceGraph
 from simulator.contract.call import Tensors
 from simulator.contract.spaces import Spaces
 from simulator.contract.state import Floats
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 from simulator.runtimes.ort import open_session
 from simulator.verification.judge import Mismatch
 
@@ -57,7 +57,7 @@ def find_disagreement(model: onnx.ModelProto, acting: Acting, source: object) ->
 
 
 def _cannot_run(source: object, error: Exception) -> InputError:
-    return InputError(f"onnxruntime cannot run {source}: {str(error).partition(chr(10))[0]}")
+    return InputError(f"onnxruntime cannot run {source}: {first_line(error)}")
 
 
 def _before_choosing(graph: InferenceGraph) -> list[str]:

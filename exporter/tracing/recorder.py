@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from exporter.lowering.registry import Unsupported, find_decomposition
 from exporter.tracing.origins import user_line
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 
 aten = torch.ops.aten
 
@@ -80,7 +80,7 @@ def explain(error: Exception) -> str:
     """A rule's failure, as words that follow the operator's name."""
     if isinstance(error, Unsupported):
         return str(error)
-    return f"(its rule failed with {type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
+    return f"(its rule failed with {type(error).__name__}: {first_line(error)})"
 
 
 def mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:

@@ -11,7 +11,7 @@ from simulator.commands.outcome import conclude
 from simulator.contract import names
 from simulator.contract.graph import Graph
 from simulator.contract.trace import TraceReader
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 from simulator.fleet.results import TraceResult
 from simulator.hosts.trainer import Diverged, is_finite
 from simulator.verification.reference import Reference, ReferenceFactory
@@ -40,7 +40,7 @@ def unreadable(path: str, error: BaseException | str, platform: str = "") -> Che
     if isinstance(error, OSError):
         error = f"cannot read {path}: {error.strerror or error}"
     elif isinstance(error, BaseException) and not isinstance(error, InputError):
-        error = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        error = f"{type(error).__name__}: {first_line(error)}"
     text = str(error) if path in str(error) else f"cannot verify {path}: {error}"
     return Checked(TraceResult(trace=path, verdict="unreadable", platform=platform, error=text))
 

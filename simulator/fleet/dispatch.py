@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 from simulator.fleet.checking import Checked, unreadable
 from simulator.fleet.workers import Workers
 
@@ -42,5 +42,4 @@ def _run(paths: Iterable[str], workers: Workers, lost: list[str], alone: bool) -
             except InputError:
                 raise
             except Exception as error:  # A trace's own faults are results, so this is the workers' installation.
-                reason = str(error).partition("\n")[0]
-                raise InputError(f"the workers failed: {type(error).__name__}: {reason}") from error
+                raise InputError(f"the workers failed: {type(error).__name__}: {first_line(error)}") from error

@@ -17,7 +17,7 @@ from simulator.contract.graph import Graph
 from simulator.contract.manifest import Manifest
 from simulator.contract.state import Floats
 from simulator.contract.trace import TraceReader
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 from simulator.hosts.trainer import Trainer
 from simulator.runtimes.dotnet.build import tool_command
 from simulator.transitions import WRITERS, Transitions
@@ -78,7 +78,7 @@ class Playback:
             raise InputError("the C# trainer stopped writing its trace, but did not exit") from None
         if status:
             self._errors.seek(0)
-            cause = self._errors.read().decode(errors="replace").strip().partition("\n")[0].strip()
+            cause = first_line(self._errors.read().decode(errors="replace"))
             raise InputError(f"the C# trainer failed: {cause or f'status {status}'}")
 
 

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from simulator.errors import InputError, notices
+from simulator.errors import InputError, first_line, notices
 from simulator.runtimes.dotnet.cache import cache_root, cached_folder
 
 OLDEST_SDK = 8
@@ -120,7 +120,7 @@ def _install(package: str, major: str) -> Path:
         try:
             asyncio.run(download(prefix))
         except Exception as error:  # rattler's errors share no base class
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise InputError(f"cannot install {package} from conda-forge ({cause}); put it on PATH") from error
 
     return cached_folder(f"{package}-{major}", fill)

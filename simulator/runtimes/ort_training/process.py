@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 from simulator.runtimes.ort_training.install import installed_folder
 
 _NO_GRADIENT = re.compile(r"gradient builder has not been registered:? (\w+)")
@@ -54,5 +54,5 @@ class Process:
             return result
         if operator := _NO_GRADIENT.search(error):
             raise InputError(f"onnxruntime-training has no gradient for the operator {operator[1]}")
-        reason = _CPP_LOCATION.sub("", error.strip().partition("\n")[0])
+        reason = _CPP_LOCATION.sub("", first_line(error))
         raise InputError(f"onnxruntime-training cannot train this model: {reason}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 
 
 @contextmanager
@@ -14,5 +14,5 @@ def parsing(kind: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+        reason = first_line(error)[:120] or type(error).__name__
         raise InputError(f"it is not readable as {kind} ({reason})") from error
