@@ -6,7 +6,8 @@ import pytest
 import rattler
 
 from simulator.errors import InputError
-from simulator.runtimes.dotnet import build, cache, toolchain
+from simulator.runtimes import cache
+from simulator.runtimes.dotnet import build, toolchain
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from simulator.errors import InputError, notices
-from simulator.runtimes.dotnet.cache import cached_folder
+from simulator.runtimes.cache import cached_folder
 from simulator.runtimes.dotnet.toolchain import STANDARD, Sdk, find_mono, find_sdk
 
 Host = Literal["dotnet", "mono"]

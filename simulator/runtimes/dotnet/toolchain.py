@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simulator.errors import InputError, first_line, notices
-from simulator.runtimes.dotnet.cache import cache_root, cached_folder
+from simulator.runtimes.cache import cache_root, cached_folder
 
 OLDEST_SDK = 8
 OLDEST_MONO = (6, 4)  # the first to implement .NET Standard 2.1

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from simulator.errors import InputError, notices
-from simulator.runtimes.dotnet.cache import cache_root, cached_folder
+from simulator.runtimes.cache import cache_root, cached_folder, is_filled
 
 PACKAGE, VERSION = "onnxruntime-training-cpu", "1.19.2"
 HOME_VARIABLE = "GRADPACK_ORT_TRAINING"
@@ -27,7 +27,7 @@ def folder() -> Path:
 
 
 def installed_folder() -> Path:
-    if (folder() / ".complete").exists():
+    if is_filled(folder()):
         return folder()
     _require_wheel()
     raise InputError("onnxruntime-training is not installed: run `gradpack install-ort-training` once")
