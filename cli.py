@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import simulator
+from simulator.contract.names import DEFAULT_GRAPH
 from simulator.errors import InputError, notices
 
 if TYPE_CHECKING:
     from simulator.verification.reference import ReferenceFactory
 
-DEFAULT_GRAPH = "model.onnx"
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _LONGEST_LIST = 12
 

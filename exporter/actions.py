@@ -11,6 +11,8 @@ from torch import Tensor
 from simulator.contract.spaces import Spaces
 
 EPSILON = 1e-7
+POLICY_LIMIT = 3.0
+"""The action limit in the built-in policy's own units, as in ML-Agents."""
 _FAR_BELOW = 1e30
 
 
@@ -57,6 +59,11 @@ def scale_continuous(spaces: Spaces, values: Tensor, scale: float, limit: float 
         return values
     scaled = values[:, : spaces.continuous] * scale
     return join([scaled if limit is None else scaled.clamp(-limit, limit), values[:, spaces.continuous :]])
+
+
+def policy_scale(spaces: Spaces) -> float:
+    """The factor from the environment's units to the built-in policy's."""
+    return POLICY_LIMIT / (spaces.action_limit or 1.0)
 
 
 class Distribution:

@@ -15,9 +15,10 @@ from exporter.options import resolve_recipe, resolve_spaces, with_action_limit
 from exporter.ort_training.artifacts import check_folder, write_artifacts
 from exporter.program import Program
 from exporter.torch_optim import TorchOptimizer
-from exporter.user_code import split_name
+from exporter.user_code import code_files
 from exporter.weights import load_model_weights, read_weights
-from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract import names
+from simulator.contract.graph import Graph
 from simulator.contract.manifest import Target
 from simulator.contract.spaces import Spaces
 from simulator.errors import InputError
@@ -26,7 +27,7 @@ from simulator.transitions import Transitions, read_transitions
 
 
 def export(
-    out: PathLike | None = DEFAULT_PATH,
+    out: PathLike | None = names.DEFAULT_GRAPH,
     *,
     like: Paths | Transitions | Spaces | None = None,
     obs_shape: Sequence[Sequence[int]] = (),
@@ -56,12 +57,7 @@ def export(
     """
     if target not in ("portable", "standard"):
         raise InputError(f"there is no target {target!r}; choose portable or standard")
-    files = [
-        *as_paths(demo),
-        weights,
-        config,
-        *(split_name(code)[0] for code in (model, loss) if isinstance(code, str)),
-    ]
+    files = [*as_paths(demo), weights, config, *code_files(model, loss)]
     check_outputs([out], files if isinstance(like, Transitions | Spaces) else [*files, *as_paths(like)])
     if ort_artifacts is not None:
         check_folder(ort_artifacts, out, files)

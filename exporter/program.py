@@ -23,7 +23,7 @@ from exporter.learners.inputs import Batch, Inputs
 from exporter.recipe import Optimizer, ParameterGroup
 from exporter.user_code import reporting
 from simulator.contract import names
-from simulator.contract.manifest import Input, Manifest, Use
+from simulator.contract.manifest import Input, Manifest, Span, Use
 from simulator.contract.state import FINGERPRINT_FLOATS, Floats, Layout, Role, Slot, fingerprint
 from simulator.errors import InputError
 
@@ -156,7 +156,7 @@ class Program:
                 "from the observations alone: draw only if self.training"
             )
         self._draws[use] = noise.locate_batch(few, small, many, drawn(many))
-        span: inputs.Span = "sequence" if self.takes_sequences(use) else "row"
+        span: Span = "sequence" if self.takes_sequences(use) else "row"
         widths = noise.widths(self._draws[use])
         added = {_noise_input(use, kind): Input(kind, (width,), span=span) for kind, width in widths.items()}
         self.uses[use] = replace(self.uses[use], inputs=self.uses[use].inputs | added)

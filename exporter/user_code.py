@@ -22,6 +22,11 @@ def split_name(name: str) -> tuple[Path, str]:
     return Path(path), attribute
 
 
+def code_files(*sources: object) -> list[Path]:
+    """The files behind those of a model and a loss that are given by name."""
+    return [split_name(source)[0] for source in sources if isinstance(source, str)]
+
+
 class UserCode:
     """Runs each file once, however many names come from it."""
 

@@ -10,10 +10,10 @@ from exporter.assembly import LossSource, ModelSource, rebuild
 from exporter.freezing.mlagents import inference_file
 from exporter.freezing.plain import plain_policy
 from exporter.freezing.state_dict import load_state, state_dict_file
-from exporter.user_code import split_name
+from exporter.user_code import code_files
 from simulator.commands.inputs import files_of, starting_state
 from simulator.contract import names
-from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract.graph import Graph
 from simulator.contract.state import Floats
 from simulator.errors import InputError
 from simulator.files import PathLike, atomic_write, check_outputs
@@ -32,7 +32,7 @@ class Frozen:
 
 
 def freeze(
-    graph: PathLike | Graph = DEFAULT_PATH,
+    graph: PathLike | Graph = names.DEFAULT_GRAPH,
     state: PathLike | Floats | None = None,
     *,
     to: Format = "onnx",
@@ -49,8 +49,7 @@ def freeze(
         raise InputError(f"there is no format {to!r}; choose {', '.join(DEFAULT_OUTPUTS)}")
     out = DEFAULT_OUTPUTS[to] if out is None else out
     saved = None if isinstance(state, np.ndarray) else state
-    code = [split_name(source)[0] for source in (model, loss) if isinstance(source, str)]
-    check_outputs([out], [*files_of(graph), saved, *code])
+    check_outputs([out], [*files_of(graph), saved, *code_files(model, loss)])
     graph = Graph.read(graph)
     layout = graph.manifest.state
     if isinstance(state, np.ndarray):

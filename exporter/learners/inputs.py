@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal
 
 from torch import Tensor
 
@@ -12,7 +11,6 @@ from simulator.contract.spaces import Spaces
 
 Batch = Mapping[str, Tensor]
 Inputs = dict[str, Input]
-Span = Literal["row", "sequence", "start"]
 
 BATCH_SIZE: Inputs = {"batch_size": Input("batch_size")}
 

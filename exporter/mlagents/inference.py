@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from onnx import helper
 
+from exporter.actions import POLICY_LIMIT
 from exporter.mlagents import tensors
 from exporter.mlagents.inventory import read_inventory
 from exporter.mlagents.tensors import InferenceGraph
@@ -21,8 +22,6 @@ from simulator.files import PathLike
 
 ASSUMED_ROWS = 500_000
 """How many rows a folded normaliser is taken to have seen: the length of ML-Agents' default run."""
-UNSCALED_LIMIT = 3.0
-"""The earliest files play the policy's own units, and this limit makes ours do the same."""
 
 Arrays = dict[str, NDArray[np.float32]]
 
@@ -52,7 +51,8 @@ def _parse(model: onnx.ModelProto, graph: InferenceGraph, path: PathLike) -> Tra
             found[GAUSSIAN + "log_sigma"] = log_sigma
     weights = Weights(path, {name: torch.from_numpy(value) for name, value in found.items()})
     settings = weights.actor_settings()
-    limit = UNSCALED_LIMIT if plays_unscaled(model) else None
+    # The earliest files play the policy's own units, and this limit makes ours do the same.
+    limit = POLICY_LIMIT if plays_unscaled(model) else None
     continuous, branches = weights.actions()
     spaces = Spaces(_sensors(graph, weights), continuous, branches, action_limit=limit)
     return Trained(weights, spaces, settings, model=model)

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from simulator.contract import names, trace
-from simulator.contract.graph import DEFAULT_PATH, Graph, read_model
+from simulator.contract.graph import Graph, read_model
 from simulator.contract.portable import check_portable
 from simulator.contract.state import FINGERPRINT_FLOATS, read_state
 from simulator.errors import InputError
@@ -50,7 +50,7 @@ def describe_model(model: onnx.ModelProto, name: str) -> Description:
             "learner": manifest.learner.get("algo"),
             "target": manifest.target,
             **msgspec.to_builtins(manifest.spaces),
-            "parameters": sum(slot.size for slot in manifest.state.slots if slot.role == "parameter"),
+            "parameters": sum(slot.size for slot in manifest.state.parameters),
             "state_size": manifest.state.size,
             "uses": list(manifest.uses),
             "settings": {key: setting.start for key, setting in manifest.settings.items()},
@@ -89,15 +89,15 @@ def _fingerprint_of(path: Path) -> list[int]:
 
 def _describe_state(path: Path, fingerprint: list[int], graph: PathLike | None) -> Description:
     description = {"kind": "state", "size": path.stat().st_size // 4, "fingerprint": fingerprint}
-    if graph is None and not Path(DEFAULT_PATH).is_file():
+    if graph is None and not Path(names.DEFAULT_GRAPH).is_file():
         return description
-    layout = Graph.read(graph or DEFAULT_PATH).manifest.state
+    layout = Graph.read(graph or names.DEFAULT_GRAPH).manifest.state
     if graph is None and list(layout.fingerprint) != fingerprint:
         return description
     state = read_state(path, layout)
-    largest = {slot.name: float(np.abs(state[0, slot.span]).max()) for slot in layout.slots if slot.role == "parameter"}
+    largest = {slot.name: float(np.abs(state[0, slot.span]).max()) for slot in layout.parameters}
     return description | {
-        "graph": str(graph or DEFAULT_PATH),
+        "graph": str(graph or names.DEFAULT_GRAPH),
         "counters": layout.counters(state),
         "largest_weights": largest,
     }

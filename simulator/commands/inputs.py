@@ -7,6 +7,7 @@ from simulator.contract.state import Floats, read_state
 from simulator.errors import InputError
 from simulator.files import PathLike, Paths, as_paths, check_outputs
 from simulator.transitions import Transitions, read_transitions
+from simulator.transitions.store import OPTIONAL_COLUMNS
 
 Source = Paths | Transitions
 
@@ -41,12 +42,8 @@ def read_for(graph: Graph, source: Source, columns: Mapping[str, str] | None, re
     """The trainable rows of a recording that fits the graph. `read` are the columns that will be fed from it."""
     spaces = graph.manifest.spaces
     if not isinstance(source, Transitions):
-        needs = {"next_obs" if column.startswith("next_obs") else column for column in read} & {
-            "reward",
-            "done",
-            "next_obs",
-        }
-        source = read_transitions(source, spaces=spaces, columns=columns, needs=needs)
+        roles = {"next_obs" if column.startswith("next_obs") else column for column in read}
+        source = read_transitions(source, spaces=spaces, columns=columns, needs=roles.intersection(OPTIONAL_COLUMNS))
     if not source.spaces.fits(spaces):
         raise InputError(f"the transitions do not fit the graph: they have {source.spaces}, and it has {spaces}")
     return source.trainable()

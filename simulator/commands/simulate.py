@@ -21,7 +21,7 @@ from simulator.commands.inputs import (
 from simulator.commands.outcome import Outcome, conclude
 from simulator.contract import names
 from simulator.contract.call import Call
-from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract.graph import Graph
 from simulator.contract.manifest import MAX_BATCH, Manifest, RolloutLoop
 from simulator.contract.state import write_state
 from simulator.contract.trace import TraceWriter
@@ -40,7 +40,7 @@ from simulator.verification.verifier import Verifier, run_to_verdict
 
 def simulate(
     transitions: Source,
-    graph: PathLike | Graph = DEFAULT_PATH,
+    graph: PathLike | Graph = names.DEFAULT_GRAPH,
     *,
     reference: ReferenceFactory | None = None,
     demo: Source | None = None,

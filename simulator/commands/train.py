@@ -19,7 +19,7 @@ from simulator.commands.inputs import (
     starting_state,
 )
 from simulator.contract import names
-from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract.graph import Graph
 from simulator.contract.manifest import RolloutLoop
 from simulator.contract.state import write_state
 from simulator.errors import InputError, notices
@@ -62,7 +62,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
 
 def train(
     env: EnvSource,
-    graph: PathLike | Graph = DEFAULT_PATH,
+    graph: PathLike | Graph = names.DEFAULT_GRAPH,
     *,
     steps: int = 100_000,
     seed: int = 0,

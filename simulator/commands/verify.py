@@ -8,7 +8,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from simulator.commands.inputs import files_of, require_between
-from simulator.contract.graph import DEFAULT_PATH, Graph
+from simulator.contract import names
+from simulator.contract.graph import Graph
 from simulator.errors import InputError, notices
 from simulator.files import PathLike, Paths, as_paths, check_outputs
 from simulator.fleet.checking import Checker
@@ -22,7 +23,7 @@ MAX_JOBS = 256
 
 def verify(
     traces: Paths,
-    graph: PathLike | Graph = DEFAULT_PATH,
+    graph: PathLike | Graph = names.DEFAULT_GRAPH,
     *,
     reference: ReferenceFactory,
     jobs: int = 1,

@@ -18,7 +18,6 @@ from simulator.files import PathLike
 MAX_BYTES = 2**31 - 1
 """Protobuf's own limit."""
 MAX_NODES = 200_000
-DEFAULT_PATH = "model.onnx"
 
 
 def read_model(path: PathLike) -> onnx.ModelProto:

@@ -19,6 +19,7 @@ BatchSize = Annotated[int, msgspec.Meta(ge=1, le=MAX_BATCH)]
 RowCount = Annotated[int, msgspec.Meta(ge=1, le=MAX_ROWS)]
 Epochs = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 Target = Literal["portable", "standard"]
+Span = Literal["row", "sequence", "start"]
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -30,7 +31,7 @@ class Input(msgspec.Struct, frozen=True):
     column: str = ""
     expert: bool = False
     """Whether the rows are the expert's instead of the agent's."""
-    span: Literal["row", "sequence", "start"] = "row"
+    span: Span = "row"
     """One row; a sequence's rows side by side, padded with zeros; or a sequence's first row."""
 
     @property

@@ -1,5 +1,7 @@
 """The fixed names of a training graph."""
 
+DEFAULT_GRAPH = "model.onnx"
+
 STATE_IN = "training_state.1"
 STATE = "training_state"
 INITIAL_STATE = "initial_training_state"

@@ -60,6 +60,11 @@ class Layout(msgspec.Struct, frozen=True):
     def __getitem__(self, name: str) -> Slot:
         return {slot.name: slot for slot in self.slots}[name]
 
+    @property
+    def parameters(self) -> list[Slot]:
+        """The slots that some update trains."""
+        return [slot for slot in self.slots if slot.role == "parameter"]
+
     def counters(self, state: Floats) -> dict[str, int]:
         return {slot.name: int(slot.count(state)) for slot in self.slots if slot.role == "counter"}
 

@@ -18,7 +18,7 @@ LONGEST_RUN = 5000
 class Drift:
     def __init__(self, manifest: Manifest, reference: Reference, history: History) -> None:
         self._reference, self._history = reference, history
-        self._spans = [slot.span for slot in manifest.state.slots if slot.role == "parameter"]
+        self._spans = [slot.span for slot in manifest.state.parameters]
         self._state: Floats | None = None
         self._start: Floats = np.empty(0, np.float32)
         self._revision = self._updates = 0

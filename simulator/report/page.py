@@ -111,7 +111,7 @@ def _write(path: PathLike, template: str, graph: Graph, verdict: str, result: ob
         "sentence": lambda text: text[:1].upper() + text[1:],
         "image": lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode(),
     }
-    weights = sum(slot.size for slot in graph.manifest.state.slots if slot.role == "parameter")
+    weights = sum(slot.size for slot in graph.manifest.state.parameters)
     page = environment.get_template(f"{template}.html").render(
         graph=graph, weights=weights, verdict=verdict, result=result, **values
     )

@@ -47,7 +47,6 @@ _SUPERVISED = {"obs": ("features", "feature", "inputs", "input", "images"), "act
 SENSOR_ROLES = ("obs", "next_obs")
 ACTION_ROLES = ("continuous_action", "discrete_action", "action")
 MASK_ROLES = ("action_masks", "next_action_masks")
-FLAG_ROLES = ("done", "terminated", "interrupted", "last", "episode_start")
 ID_ROLES = ("episode", "agent")
 SPACE_ROLES = ("continuous", "branches", "action_names")
 """These describe the whole file, not one row."""

@@ -1,14 +1,13 @@
 """Finding the reader for a path, and joining what it yields."""
 
-import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
 from simulator.contract.spaces import Spaces
 from simulator.errors import InputError
-from simulator.files import PathLike
+from simulator.files import Paths, as_paths
 from simulator.transitions.assemble import Assembler
 from simulator.transitions.store import OPTIONAL_COLUMNS, Transitions
 from simulator.transitions.table import Overrides, Table
@@ -39,7 +38,7 @@ _SAVE_AS_NPZ = """If you trust it, load it yourself and save its arrays. For a S
 
 
 def read_transitions(
-    paths: PathLike | Sequence[PathLike],
+    paths: Paths,
     *,
     spaces: Spaces | None = None,
     columns: Mapping[str, str] | None = None,
@@ -50,7 +49,7 @@ def read_transitions(
     `spaces` is the graph's: the files must fit it, and it supplies what they leave unsaid. `columns` maps a role such
     as `obs` to the column that plays it. `needs` names those of reward, done and next_obs that must be real.
     """
-    sources = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    sources = as_paths(paths)
     if not sources:
         raise InputError("no transitions file was given")
     overrides = columns or {}

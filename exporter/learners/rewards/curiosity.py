@@ -38,7 +38,7 @@ class Curiosity(nn.Module):
     def _encode(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The features of both observations, and the flattened action in the built-in policy's units."""
         before, after = (self.body(inputs.observations(self.spaces, batch, prefix)) for prefix in ("", "next_"))
-        action = actions.scale_continuous(self.spaces, batch["action"], 3 / (self.spaces.action_limit or 1.0))
+        action = actions.scale_continuous(self.spaces, batch["action"], actions.policy_scale(self.spaces))
         return before, after, actions.flatten(self.spaces, action)
 
     def _surprise(self, before: Tensor, after: Tensor, action: Tensor) -> Tensor:

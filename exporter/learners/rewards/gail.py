@@ -74,9 +74,8 @@ class Gail(nn.Module):
         """
         parts = inputs.observations(self.spaces, batch, prefix)
         if self.settings.use_actions:
-            played = actions.scale_continuous(
-                self.spaces, batch[f"{prefix}action"], 3 / (self.spaces.action_limit or 1.0), 3.0
-            )
+            scale = actions.policy_scale(self.spaces)
+            played = actions.scale_continuous(self.spaces, batch[f"{prefix}action"], scale, actions.POLICY_LIMIT)
             parts += [actions.flatten(self.spaces, played), batch[f"{prefix}done"]]
         return parts
 
