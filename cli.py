@@ -21,7 +21,7 @@ from simulator.errors import InputError, notices
 if TYPE_CHECKING:
     from simulator.verification.reference import ReferenceFactory
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _LONGEST_LIST = 12
 
 Command = Callable[..., Any]
@@ -87,10 +87,7 @@ def main() -> None:
 
 
 def command(function: Command) -> click.Command:
-    """Make a command of a function that returns its result, a text for people, and whether it failed.
-
-    In place of that last, it may return an exit status.
-    """
+    """Make a command of a function that returns its result, a text for people, and its exit status."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(function)
@@ -98,7 +95,7 @@ def command(function: Command) -> click.Command:
         try:
             # What a user's model or environment prints must not spoil the one object on stdout.
             with contextlib.redirect_stdout(sys.stderr):
-                result, text, failed = function(**arguments)
+                result, text, status = function(**arguments)
         except InputError as error:
             _stop(str(error), BAD_INPUT, as_json)
         except MemoryError:
@@ -106,7 +103,7 @@ def command(function: Command) -> click.Command:
         except KeyboardInterrupt:
             _stop("interrupted", INTERRUPTED, as_json)
         _print(result if as_json else text)
-        sys.exit(FAILED if failed is True else int(failed))
+        sys.exit(status)
 
     return main.command()(run)
 
@@ -153,6 +150,11 @@ def _reference(model: str | None, loss: str | None) -> "ReferenceFactory":
         return exporter.reference(model, loss)(graph)
 
     return build
+
+
+def _not_written(mismatch: str) -> tuple[dict[str, str], str, int]:
+    text = f"nothing was written, because {mismatch}"
+    return {"verdict": "mismatch", "error": text}, text, FAILED
 
 
 def _protect_code(outputs: list[str | None], *code: str | None) -> None:
@@ -230,8 +232,7 @@ def export(out: str, reward: tuple[str, ...], use_actions: bool | None, cloning:
             out, rewards=rewards, cloning=None if cloning is None else {"strength": cloning}, **arguments
         )
     except Mismatched as error:
-        text = f"nothing was written, because the graph differs from PyTorch at {error}"
-        return {"verdict": "mismatch", "error": text}, text, True
+        return _not_written(f"the graph differs from PyTorch at {error}")
     facts = describe_model(graph.model, out)
     feeding = "can" if facts["generator_can_feed"] else "cannot"
     text = (
@@ -239,7 +240,7 @@ def export(out: str, reward: tuple[str, ...], use_actions: bool | None, cloning:
         f"{facts['parameters']:,} weights, {facts['nodes']:,} nodes\n"
         f"It matches PyTorch at three batch sizes. ML-Agents' unmodified training generator {feeding} feed it."
     )
-    return {"out": out, **facts}, text, False
+    return {"out": out, **facts}, text, DONE
 
 
 @command
@@ -289,7 +290,7 @@ def simulate(
 
         arguments["cross_check"] = ort_training.cross_check(model, loss)
     outcome = simulator.simulate(recording, graph or DEFAULT_GRAPH, reference=reference, progress=True, **arguments)
-    return outcome, _summary(outcome), outcome.failed
+    return outcome, _summary(outcome), FAILED if outcome.failed else DONE
 
 
 def _default_graph(
@@ -344,7 +345,8 @@ def train(env: str, graph: str | None, **arguments: Any) -> Any:
     import msgspec
 
     training = simulator.train(env, graph or DEFAULT_GRAPH, progress=True, **arguments)
-    return msgspec.structs.asdict(training) | {"episodes": len(training.episodes)}, str(training), training.diverged
+    result = msgspec.structs.asdict(training) | {"episodes": len(training.episodes)}
+    return result, str(training), FAILED if training.diverged else DONE
 
 
 @command
@@ -368,10 +370,9 @@ def freeze(graph: str | None, **arguments: Any) -> Any:
     try:
         frozen = exporter.freeze(graph or DEFAULT_GRAPH, **arguments)
     except Mismatched as error:
-        text = f"nothing was written, because the result differs from the training graph in {describe(error.mismatch)}"
-        return {"verdict": "mismatch", "error": text}, text, True
+        return _not_written(f"the result differs from the training graph in {describe(error.mismatch)}")
     text = f"wrote {frozen.out}: the policy after {frozen.updates:,} updates, in {frozen.bytes:,} bytes"
-    return frozen, f"{text}\nIt acts as the training graph does, at three batch sizes.", False
+    return frozen, f"{text}\nIt acts as the training graph does, at three batch sizes.", DONE
 
 
 @command
@@ -384,7 +385,7 @@ def inspect(file: str, **arguments: Any) -> Any:
     Any ONNX file is also checked against the rules of the portable target.
     """
     description = simulator.inspect(file, **arguments)
-    return description, _table(description), False
+    return description, _table(description), DONE
 
 
 @command
@@ -402,7 +403,7 @@ def convert(source: str, out: str, columns: dict[str, str]) -> Any:
         # A table of only observations and actions is still worth converting.
         transitions = simulator.read_transitions(source, columns=columns, needs=())
     simulator.write_transitions(transitions, out)
-    return {"out": out, "transitions": len(transitions)}, f"wrote {len(transitions):,} transitions to {out}", False
+    return {"out": out, "transitions": len(transitions)}, f"wrote {len(transitions):,} transitions to {out}", DONE
 
 
 @command
@@ -411,7 +412,7 @@ def install_ort_training() -> Any:
     from simulator.runtimes.ort_training.install import install
 
     folder = install()
-    return {"folder": str(folder)}, f"onnxruntime-training is in {folder}", False
+    return {"folder": str(folder)}, f"onnxruntime-training is in {folder}", DONE
 
 
 if __name__ == "__main__":

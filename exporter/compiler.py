@@ -1,6 +1,4 @@
-"""From a program to a graph: write each use as one function of the state, trace it, lower it, and run the target's
-passes.
-"""
+"""From a program to a graph: each use is written as one function of the state, then traced and lowered."""
 
 import gc
 import hashlib
@@ -44,7 +42,7 @@ _SLOT = "slot:"
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Steps and nodes all live to the end, and searching them for garbage took a quarter of a long export."""
+    """Steps and nodes all live to the end, so searching them for garbage wastes a quarter of a long export."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -200,9 +198,7 @@ def _row_zero(size: int) -> Node:
 
 
 def _batch_nodes(placed: Mapping[str, Placed], specs: Mapping[str, Input]) -> BatchNodes:
-    """Barracuda freezes Shape at 1, so zeros come from comparing an input with itself, and the size is an input or a
-    count.
-    """
+    """Barracuda freezes Shape at 1, so zeros come from a comparison, and the size from an input or a count."""
     column = nodes.cut(next(placed[name].source for name, spec in specs.items() if spec.batched), 0, 1, axis=1)
     zeros = nodes.compare("Greater", column, column)
     if "batch_size" in specs:
@@ -219,9 +215,11 @@ def _matrix(value: Placed) -> Node:
 
 
 def _declare(name: str, spec: Input) -> onnx.ValueInfoProto:
-    rows = (
-        "rows" if spec.source == "state" else 1 if not spec.batched else "batch" if spec.span == "row" else "sequences"
-    )
+    rows: int | str = 1
+    if spec.source == "state":
+        rows = "rows"
+    elif spec.batched:
+        rows = "batch" if spec.span == "row" else "sequences"
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [rows, *spec.shape])
 
 

@@ -10,9 +10,7 @@ from simulator.contract.spaces import Spaces
 
 
 class Examples:
-    """Vector observations are normal or, without `signed`, between 0 and 2, which suits models that take ids or
-    logarithms.
-    """
+    """Vector observations are normal. Without `signed` they lie in 0 to 2, for models that take ids or logarithms."""
 
     def __init__(self, spaces: Spaces, seed: int, signed: bool = True) -> None:
         self._spaces, self._signed = spaces, signed
@@ -37,7 +35,7 @@ class Examples:
         if spec.column == "action":
             count = rows * spec.width // spaces.action_width
             choices = random.integers(0, spaces.branches or 1, (count, len(spaces.branches)))
-            values = np.hstack([random.uniform(0 if not self._signed else -1, 1, (count, spaces.continuous)), choices])
+            values = np.hstack([random.uniform(-1 if self._signed else 0, 1, (count, spaces.continuous)), choices])
         elif spec.column in ("done", "valid") or spec.column.endswith("action_masks"):
             values = random.random(shape) < (0.25 if spec.column == "done" else 0.8)
         elif spec.column == "log_probs":

@@ -30,10 +30,8 @@ def _adam(
     corrections = torch.tensor(0.5) / counter.scaled(step, *rates).tanh() + 0.5
     root = corrections[:, 1:].sqrt()
     stride = lr * corrections[:, :1] / root
-    return weights - mean / (square.sqrt() + torch.tensor(settings.eps) / root) * stride, {
-        "exp_avg": mean,
-        "exp_avg_sq": square,
-    }
+    change = mean / (square.sqrt() + torch.tensor(settings.eps) / root) * stride
+    return weights - change, {"exp_avg": mean, "exp_avg_sq": square}
 
 
 def _sgd(

@@ -1,6 +1,4 @@
-"""A learner as pure functions of a state: which tensors that state holds, which of them each update trains, and the
-manifest.
-"""
+"""A learner as pure functions of a state: what that state holds, what each update trains, and the manifest."""
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext

@@ -23,11 +23,11 @@ def read_weights(path: PathLike) -> Trained | Mapping[str, Any]:
         raise InputError(f"{path} is in Unity's own format: give the .onnx file or the checkpoint.pt of that run")
     if Path(path).suffix.lower() == ".onnx":
         return read_inference_file(path)
-    loaded = read_checkpoint(path)
+    loaded = _read_torch_file(path)
     return parse_checkpoint(loaded, path) if is_checkpoint(loaded) else loaded
 
 
-def read_checkpoint(path: PathLike) -> Mapping[str, Any]:
+def _read_torch_file(path: PathLike) -> Mapping[str, Any]:
     """Read a file that `torch.save` wrote, without running anything in it."""
     try:
         loaded = torch.load(path, map_location="cpu", weights_only=True)

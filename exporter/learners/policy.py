@@ -39,8 +39,10 @@ def cloning_loss(
 
 
 class PolicyLearner(Learner):
-    """Graph inputs and outputs hold actions in the environment's units. The built-in actor, like ML-Agents', works in
-    thirds of the action limit; a user's model works in the environment's units."""
+    """Graph inputs and outputs hold actions in the environment's units, and so does a user's model.
+
+    The built-in actor, like ML-Agents', works in thirds of the action limit.
+    """
 
     options = Learner.options | {"memory", "sequence_length"}
 

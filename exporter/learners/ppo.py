@@ -25,8 +25,7 @@ def policy_loss(
 ) -> Tensor:
     """The clipped surrogate, with one ratio per column of [B, C + K].
 
-    min(r A, clip(r) A) is written as A r where the ratio is free and as a constant where it is not, which needs no
-    Where.
+    To spare a Where, min(r A, clip(r) A) is written as r A where the ratio is free, and as a constant elsewhere.
     """
     # An infinite ratio would turn its product with 0 into NaN.
     ratio = (log_probs - old_log_probs).clamp(-80, 20).exp()
@@ -49,15 +48,8 @@ def value_loss(
 
 
 class PPO(PolicyLearner):
-    options = PolicyLearner.options | {
-        "epochs",
-        "time_horizon",
-        "gae_lambda",
-        "task_reward",
-        "shared_critic",
-        "rewards",
-        "cloning",
-    }
+    options = PolicyLearner.options | {"epochs", "time_horizon", "gae_lambda", "shared_critic"}
+    options |= {"task_reward", "rewards", "cloning"}
     options |= {"clip_range", "clip_range_schedule", "entropy_weight", "entropy_weight_schedule"}
     defaults = {"batch_size": 64, "buffer_size": 1024}  # noqa: RUF012
 

@@ -133,8 +133,9 @@ Operand = Placed | float
 
 @dataclass(frozen=True)
 class RowNumbers:
-    """0, 1, 2, ... along the batch, as from `torch.arange(len(x))`. No portable graph can count so, but as an index
-    of the batch these only mean "each row's own".
+    """0, 1, 2, ... along the batch, as from `torch.arange(len(x))`.
+
+    No portable graph can count so, but as an index of the batch these only mean "each row's own".
     """
 
     shape: Shape

@@ -9,8 +9,7 @@ from exporter.counter import Counter
 class Normalizer(nn.Module):
     """`mean` and `squares` are [2, size]: a value, and what rounding has left out of it.
 
-    After a billion rows a batch changes them by less than float32 resolves, and a plain sum would stop following the
-    data.
+    After a billion rows a batch changes them by less than float32 resolves, so a plain sum would stall.
     """
 
     mean: Tensor

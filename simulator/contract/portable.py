@@ -1,7 +1,6 @@
 """The checker of the `portable` target: the rules that keep a graph right on Barracuda, Sentis and our C# engine.
 
-Those importers accept many valid graphs and then compute wrong numbers. docs/portable.md gives the reason for each
-rule.
+Those importers accept many valid graphs and then compute wrong numbers. docs/portable.md explains each rule.
 """
 
 from collections import defaultdict
@@ -29,6 +28,7 @@ OPERATORS = (
     | {"Exp", "Log", "Reciprocal", "Floor", "Ceil", "Round", "Sin", "Cos", "Relu", "LeakyRelu", "Elu", "Selu"}
     | {"Sigmoid", "Tanh", "Clip"}
 )
+_RESULT_TYPES = dict.fromkeys(COMPARISONS, TensorProto.BOOL) | {"ArgMax": TensorProto.INT64}
 
 
 class Violation(NamedTuple):
@@ -164,13 +164,7 @@ class _Checker(Wiring):
                 reader.op_type == "Reshape" or len(self._shapes[node.input[0]]) == 2
                 for reader in self.readers[node.output[0]]
             )
-        kind = (
-            TensorProto.BOOL
-            if node.op_type in COMPARISONS
-            else TensorProto.INT64
-            if node.op_type == "ArgMax"
-            else TensorProto.FLOAT
-        )
+        kind = _RESULT_TYPES.get(node.op_type, TensorProto.FLOAT)
         return all(len(self._shapes[name]) == 2 and self._types[name] == kind for name in node.output)
 
     def _has_explicit_axes(self, node: NodeProto) -> bool:

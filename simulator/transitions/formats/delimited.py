@@ -23,7 +23,7 @@ _WIDEST_SPREAD = 4096
 
 
 def read(path: Path, overrides: Overrides) -> Iterator[Table]:
-    limits.Budget(path)
+    limits.Budget(path)  # Refuses a file that is too large.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     with path.open(encoding="utf-8-sig", newline="") as file, open_spool() as spool:
         skipped, delimiter = _find_header(file, overrides)

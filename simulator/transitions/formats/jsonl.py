@@ -16,7 +16,7 @@ Record = dict[str, Any]
 
 
 def read(path: Path, overrides: Overrides) -> Iterator[Table]:
-    limits.Budget(path)
+    limits.Budget(path)  # Refuses a file that is too large.
     names: dict[str, None] = {}
     sheet, count = None, 0
     with path.open(encoding="utf-8-sig") as file, open_spool() as spool:

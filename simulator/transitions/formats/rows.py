@@ -76,7 +76,8 @@ def _read_header(file: BinaryIO) -> _Header:
 
 
 def _check_sum(file: BinaryIO, end: int) -> None:
-    crc = file.seek(0)
+    file.seek(0)
+    crc = 0
     for start in range(0, end, BLOCK_BYTES):
         crc = zlib.crc32(file.read(min(BLOCK_BYTES, end - start)), crc)
     if file.read(_WORD) != crc.to_bytes(_WORD, "little"):
