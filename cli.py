@@ -16,7 +16,7 @@ import click
 
 import simulator
 from simulator.contract.names import DEFAULT_GRAPH
-from simulator.errors import InputError, notices
+from simulator.errors import InputError, notices, printable
 
 if TYPE_CHECKING:
     from simulator.verification.reference import ReferenceFactory
@@ -113,8 +113,10 @@ def _print(result: object) -> None:
 
     import msgspec
 
-    # msgspec writes null for an infinity, and json escapes whatever a Windows console could not encode.
-    click.echo(result if isinstance(result, str) else json.dumps(json.loads(msgspec.json.encode(result))))
+    if not isinstance(result, str):
+        # JSON has no infinity, so that becomes null. Whatever is not ASCII is escaped.
+        result = json.dumps(json.loads(json.dumps(msgspec.to_builtins(result)), parse_constant=lambda _: None))
+    click.echo(result)
 
 
 def _stop(message: str, status: int, as_json: bool) -> NoReturn:
@@ -138,7 +140,7 @@ def _table(description: dict[str, Any]) -> str:
     shown = {
         key.replace("_", " "): show(value) for key, value in description.items() if value not in (None, [], (), {})
     }
-    return "\n".join(f"{key:<{max(map(len, shown))}}  {text}" for key, text in shown.items())
+    return "\n".join(f"{key:<{max(map(len, shown))}}  {printable(text)}" for key, text in shown.items())
 
 
 def _reference(model: str | None, loss: str | None) -> "ReferenceFactory":
@@ -308,7 +310,7 @@ def _summary(outcome: "simulator.Outcome") -> str:
     if outcome.failed or outcome.final_loss is None:
         return str(outcome)
     speed = f"{outcome.updates_per_second:,.0f} updates/s"
-    return f"{outcome}\nfinal loss {outcome.final_loss:.6g}, {speed}, on {outcome.platform}"
+    return f"{outcome}\nfinal loss {outcome.final_loss:.6g}, {speed}, on {printable(outcome.platform)}"
 
 
 @command

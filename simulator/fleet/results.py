@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from simulator.commands.outcome import FirstMismatch, Outcome, Verdict
+from simulator.errors import printable
 
 _SHOWN_PLATFORMS = 20
 _SHOWN_TRACES = 10
@@ -77,8 +78,7 @@ class Fleet(Outcome, frozen=True, kw_only=True):
         if bad:
             bad.sort(key=lambda trace: trace.verdict == "unreadable")
             lines += ["", *_first([trace.error or f"{trace.trace}: {trace}" for trace in bad], _SHOWN_TRACES)]
-        # Platforms and file names come from devices, and must not steer a terminal.
-        return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
     def _sentence(self) -> str:
         counts, total = Counter(trace.verdict for trace in self.traces), len(self.traces)

@@ -25,8 +25,7 @@ def _mix(z: NDArray[Any]) -> NDArray[np.uint64]:
 class Draws:
     """One generator per call number, side by side: every method returns [calls, count].
 
-    A call's draws follow from the seed, the stream and its number alone, so a resumed run draws what an unbroken one
-    would.
+    Draws follow from the seed, the stream and the number alone, so a resumed run draws what an unbroken one would.
     """
 
     def __init__(self, seed: int, stream: int, numbers: ArrayLike) -> None:

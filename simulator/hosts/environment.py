@@ -12,7 +12,7 @@ from gymnasium import spaces as kinds
 from simulator.contract.call import Tensors
 from simulator.contract.spaces import Spaces
 from simulator.contract.state import Floats
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 
 EnvSource = str | Callable[[], gymnasium.Env[Any, Any]]
 """A registered id, or a function that makes an environment."""
@@ -45,7 +45,7 @@ def _reporting(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # An environment is the user's code, and may raise anything.
-        raise InputError(f"{what}: {type(error).__name__}: {str(error).partition(chr(10))[0]}") from error
+        raise InputError(f"{what}: {type(error).__name__}: {first_line(error)}") from error
 
 
 class Environments:

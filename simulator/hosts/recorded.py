@@ -12,11 +12,11 @@ from simulator.hosts.trajectories import link
 from simulator.transitions import Transitions
 
 
-def learn_from_recording(trainer: Trainer, recording: Transitions, updates: int, lookahead: int = 1) -> None:
+def learn_from_recording(trainer: Trainer, recording: Transitions, updates: int) -> None:
     """Make `updates` main updates. Rollouts walk through the recording in order, wrapping around at its end."""
     loop = trainer.manifest.loop
     if not isinstance(loop, RolloutLoop):
-        learn_by_replay(trainer, Pool.in_order(recording, recording.last), updates, lookahead)
+        learn_by_replay(trainer, Pool.in_order(recording, recording.last), updates)
         if trainer.manifest.memories:
             count = min(len(recording), trainer.batch_size)
             _act(trainer, Pool(recording, window=np.arange(count)), recording.last[:count].tolist())

@@ -77,8 +77,7 @@ class Trainer:
     ) -> Iterator[Tensors]:
         """Feeds, but for the state, for a use's next calls.
 
-        Without `rows` [calls, size], rows are drawn with replacement. For `act` with no pool, they are left to the
-        caller.
+        Without `rows` [calls, size], rows are drawn with replacement. `act` with no pool leaves them to the caller.
         """
         width = sum(
             self.manifest.inputs[name].width for name in self.manifest.uses[use].inputs if name != names.STATE_IN

@@ -7,7 +7,7 @@ import onnxruntime
 
 from simulator.contract.call import Tensors
 from simulator.contract.graph import Graph
-from simulator.errors import InputError
+from simulator.errors import InputError, first_line
 
 
 def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -36,4 +36,4 @@ class OnnxRuntime:
         except InputError:
             raise
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise InputError(f"onnxruntime cannot run {self._graph.name}: {str(error).splitlines()[0]}") from error
+            raise InputError(f"onnxruntime cannot run {self._graph.name}: {first_line(error)}") from error

@@ -186,7 +186,7 @@ def test_a_state_of_the_same_size_from_another_graph_is_refused(folder):
 
 
 def test_every_sample_demo_with_observations_replays_with_match(samples):
-    for name in json.loads((samples / "expected.json").read_text())["demos"]:
+    for name in json.loads((samples / "expected.json").read_text("utf-8"))["demos"]:
         status, outcome = run_json(
             "simulate", "--transitions", samples / "demos" / name, "--updates", 5, "--batch-size", 8
         )

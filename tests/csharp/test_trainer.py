@@ -22,7 +22,9 @@ from tests import support
 from tests.csharp.conftest import command_for
 from tests.csharp.learners import LEARNERS, checks, graph, graph_file, recording
 
-BEHAVIOURS = re.findall(r"public void (\w+)\(\)", (Path(__file__).parent / "checks" / "Behaviour.cs").read_text())
+BEHAVIOURS = re.findall(
+    r"public void (\w+)\(\)", (Path(__file__).parent / "checks" / "Behaviour.cs").read_text("utf-8")
+)
 EXAMPLES = SOURCES / "Samples~"
 
 
@@ -81,7 +83,7 @@ def test_the_documented_agent_is_the_example():
     page = (support.ROOT / "docs" / "csharp.md").read_text(encoding="utf-8")
     first = re.search(r"```csharp\n(.*?)```", page, re.DOTALL)[1]
     assert "Observe" in first
-    assert textwrap.indent(first, " " * 12) in (EXAMPLES / "OneAgent.cs").read_text()
+    assert textwrap.indent(first, " " * 12) in (EXAMPLES / "OneAgent.cs").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("name", "host"), [("dqn", "dotnet"), ("dqn", "mono"), ("ppo_memory", "dotnet")])

@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +10,7 @@ import exporter
 import simulator
 from simulator.errors import InputError
 from tests.fleet.devices import FAST_LEARNER, record
+from tests.support import run
 
 FIXED_KEYS = {"verdict", "updates", "verified_updates", "first_mismatch", "final_loss", "updates_per_second"}
 
@@ -87,10 +90,19 @@ def test_a_trace_that_breaks_the_reference_does_not_stop_the_rest(mixed, graph):
     assert (fleet.verdict, len(built)) == ("unverified", 1)
 
 
-def test_a_platform_cannot_steer_the_terminal(tmp_path, graph):
+def test_a_platform_cannot_steer_the_terminal(tmp_path, graph, graph_file):
     for number in range(2):
         record(tmp_path / f"{number}.trace", graph, "Desk\x1b[2J\nmatch")
     assert str(simulator.verify(tmp_path, graph, reference=exporter.reference())).endswith("Desk?[2J?match")
+    assert "Desk?[2J?match" in command(graph_file, tmp_path / "0.trace").stdout
+    assert "Desk?[2J?match" in run("inspect", tmp_path / "0.trace").stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a name is always text")
+def test_a_name_that_is_not_text_stops_nothing(tmp_path, graph, graph_file):
+    names = [str(record(tmp_path / name, graph)) for name in ("a.trace", os.fsdecode(b"caf\xe9.trace"))]
+    result = command(graph_file, tmp_path, "--json", "--report", tmp_path / "fleet.html")
+    assert (result.exit_code, [trace["trace"] for trace in json.loads(result.stdout)["traces"]]) == (0, names)
 
 
 def test_bad_requests_are_refused(mixed, graph, tmp_path):

@@ -35,7 +35,7 @@ def probabilities(graph, observations):
 
 @pytest.fixture
 def expected(samples):
-    return json.loads((samples / "expected.json").read_text())["policies"]
+    return json.loads((samples / "expected.json").read_text("utf-8"))["policies"]
 
 
 @pytest.mark.parametrize("name", DEMOS)

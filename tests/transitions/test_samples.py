@@ -12,7 +12,7 @@ from tests.transitions.support import whole
 
 @pytest.fixture(scope="module")
 def expected(samples):
-    return json.loads((samples / "expected.json").read_text())
+    return json.loads((samples / "expected.json").read_text("utf-8"))
 
 
 def total(values, axis=None):
