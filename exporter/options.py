@@ -51,6 +51,11 @@ def resolve_spaces(
         raise InputError(
             f"there are {spaces.score_width:,} action values and choices, and the limit is {MAX_CHOICES:,}"
         )
+    if recorded and recorded.action_width not in (0, spaces.action_width):
+        raise InputError(
+            f"--branches and --continuous make {spaces.action_width} action values per row, but the file has "
+            f"{recorded.action_width} and would not fit the graph; leave them out, or give --obs-shape and no file"
+        )
     return spaces
 
 

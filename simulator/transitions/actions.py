@@ -61,6 +61,22 @@ class ActionReader:
         self._width = width
         return actions
 
+    def from_one_hot(self, stack: Stack) -> Stack:
+        """One branch's indices, if every row is one-hot and nothing states that its values are separate actions."""
+        actions, graph = stack.array(), self._graph
+        width = actions.shape[1]
+        if width == 1 or self._codes or (graph.action_width == width if graph else self._continuous or self._branches):
+            return stack
+        if not all(_is_one_hot(actions[rows]) for rows in blocks(len(actions), row_bytes(actions))):
+            if graph:
+                raise _misfit(f"{width} per row, and not one-hot", graph)
+            return stack
+        self._notify(f"took the one-hot actions for one branch of {width} choices")
+        self._continuous, self._branches = 0, (width,)
+        indices = Stack((1,), np.float32)
+        indices.append(actions.argmax(axis=1, keepdims=True))
+        return indices
+
     def settle(self, stack: Stack, choices: int | None) -> Spaces:
         """The action space, without sensors. Gives text actions their final numbers, in place."""
         actions = stack.array()
@@ -98,14 +114,13 @@ class ActionReader:
             self._branches = () if continuous == width else branches or self._branches
         if graph := self._graph:
             fits = continuous in (None, graph.continuous) and branches in (None, graph.branches)
-            if width != graph.action_width or not fits:
+            maybe_one_hot = not graph.continuous and graph.branches == (width,)
+            if not fits or (width != graph.action_width and not maybe_one_hot):
                 own = f"{width} per row"
                 if continuous is not None:
                     unsized = branches is None and continuous < width
                     own = f"{own}, {continuous} continuous" if unsized else show(continuous, branches or ())
-                raise InputError(
-                    f"its actions ({own}) do not fit the graph's ({show(graph.continuous, graph.branches)})"
-                )
+                raise _misfit(own, graph)
 
     def _fill(self, target: Floats, name: str, column: Column, index: int) -> None:
         for rows in blocks(len(target), row_bytes(column)):
@@ -190,6 +205,14 @@ class ActionReader:
             raise InputError(f"the action {unknown!r} is not among the graph's {naming.listing(names)}")
         actions[:, index] = renumbered
         return names
+
+
+def _misfit(own: str, graph: Spaces) -> InputError:
+    return InputError(f"its actions ({own}) do not fit the graph's ({show(graph.continuous, graph.branches)})")
+
+
+def _is_one_hot(actions: Floats) -> bool:
+    return bool((np.count_nonzero(actions, axis=1) == 1).all() and (actions.sum(axis=1) == 1).all())
 
 
 def _as_text(names: Array) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from simulator.contract.spaces import Spaces
 from simulator.errors import InputError, notices
-from simulator.transitions import limits
+from simulator.transitions import limits, naming
 from simulator.transitions.actions import ActionReader
 from simulator.transitions.arrays import Array, Flags, Stack, finite
 from simulator.transitions.episodes import Ends, find_ends, mark_gaps
@@ -22,11 +22,14 @@ _FILES_NAMED = 5
 
 
 class Assembler:
-    def __init__(self, graph: Spaces | None, overrides: Overrides, needs: Collection[str]) -> None:
+    def __init__(
+        self, graph: Spaces | None, overrides: Overrides, needs: Collection[str], wants: Collection[str] = ()
+    ) -> None:
         if unknown := set(needs).difference(OPTIONAL_COLUMNS):
             raise ValueError(f"needs may name {OPTIONAL_COLUMNS}, not {sorted(unknown)}")
         self._overrides = overrides
         self._needs = needs
+        self._used = {*needs, *wants}
         self._notices: dict[str, None] = {}
         self._file_notices: dict[str, None] = {}
         self._sensors = SensorStore(graph, self._notify)
@@ -46,6 +49,7 @@ class Assembler:
         if not table.columns or not (fields := Fields(table, self._overrides)).rows:
             return
 
+        self._notices |= dict.fromkeys(naming.check_unused(table.columns, self._overrides))
         rows, ends, has_next = self._observations(fields)
         rows["action"] = self._actions.read(fields)
         rows["reward"] = self._reward(fields)
@@ -59,6 +63,7 @@ class Assembler:
                 keep = keep & has_next
             else:
                 self._missing.add("next_obs")
+                rows["has_next_obs"] = has_next
         if not keep.all():
             rows = {name: values[keep] for name, values in rows.items()}
         rows["last"] = mark_gaps(ends.last, keep)
@@ -69,7 +74,9 @@ class Assembler:
             why = " that have a next observation" if self._left_out else ""
             raise InputError(f"it holds no transitions{why}")
         masks = self._stacks.get("action_masks")
+        self._stacks["action"] = self._actions.from_one_hot(self._stacks["action"])
         spaces = self._actions.settle(self._stacks["action"], None if masks is None else masks.row_shape[0])
+        self._sensors.settle()
         if self._left_out:
             self._notify(f"left out {self._left_out:,} rows whose next observation was not recorded")
         file_notices = list(self._file_notices)
@@ -112,6 +119,8 @@ class Assembler:
         ) + start
         after = here + 1
         has_next = np.ones(count, np.bool_) if table.lacks_next is None else ~table.lacks_next
+        if "next_obs" in fields and (stated := fields.flags("has_next_obs")) is not None:
+            has_next = stated
 
         follows = None
         if "next_obs" in fields and table.positions is None:
@@ -124,22 +133,27 @@ class Assembler:
             if derives_next:
                 self._lack(fields, "next_obs", ", nor the episode ends to derive it from")
                 after[:] = self._sensors.add_blank()
+                has_next[:] = False
             self._lack(fields, "done", ", and the rows do not show where episodes end")
             ends = Ends(np.zeros(count, np.bool_), np.zeros(count, np.bool_), np.ones(count, np.bool_))
             return {"obs_index": here, "next_index": after}, ends, has_next
 
-        if ends.derived_from and "done" in self._needs:
+        if ends.derived_from and "done" in self._used:
             self._notify(
                 f"no done column: took the episodes' ends from {ends.derived_from}, "
                 "and treated each as a time limit, since nothing marks a termination"
             )
+        if ends.links is not None:
+            self._notify(
+                "the rows are interleaved or out of order, and stay so; to learn from sequences, "
+                "sort them by agent, episode and step"
+            )
         if derives_next:
-            unknown = ends.last.copy()
-            unknown[-1] = stored == count
-            after[unknown] = here[unknown]
-            has_next = ~unknown | (ends.done & ~ends.interrupted)  # Nothing is bootstrapped after a termination.
-            if "next_obs" in self._needs:
-                self._notify("no next_obs column: took each row's next observation from the following row")
+            after = ends.successors() + start
+            after[-1] += stored > count and ends.links is None
+            has_next = (after != here) | (ends.done & ~ends.interrupted)  # Nothing is bootstrapped after a termination.
+            if "next_obs" in self._used:
+                self._notify(f"no next_obs column: took each row's next observation from {_successor(ends)}")
         return {"obs_index": here, "next_index": after}, ends, has_next
 
     def _reward(self, fields: Fields) -> Array:
@@ -159,10 +173,11 @@ class Assembler:
         if now is None:
             return {} if after is None else {"action_masks": np.ones_like(after), "next_action_masks": after}
         if after is None:
-            after = np.ones_like(now)
-            after[:-1] = now[1:] | ends.last[:-1, None]
-            if "next_obs" in self._needs:
-                self._notify("no next_action_masks column: took each row's from the following row")
+            successors = ends.successors()
+            after = now[successors]
+            after[successors == np.arange(fields.rows)] = True
+            if "next_obs" in self._used:
+                self._notify(f"no next_action_masks column: took each row's from {_successor(ends)}")
         if after.shape != now.shape:
             raise InputError("action_masks and next_action_masks differ in width")
         return {"action_masks": now, "next_action_masks": after}
@@ -174,10 +189,14 @@ class Assembler:
         for name, stack in self._stacks.items():
             if name in rows and rows[name].shape[1:] != stack.row_shape:
                 raise InputError(f"its {name} differ in width from those before it")
-            # Only masks can be absent from some of the tables, and there they allow everything.
+            # Only masks and has_next_obs can be absent from some of the tables, and there they are all true.
             allowed = self._rows - len(stack) + (0 if name in rows else count)
             if allowed:
                 stack.append(np.ones((allowed, *stack.row_shape), stack.dtype))
             if name in rows:
                 stack.append(rows.pop(name))
         self._rows += count
+
+
+def _successor(ends: Ends) -> str:
+    return "the following row" if ends.links is None else "the row of the same agent's next step"

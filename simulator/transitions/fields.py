@@ -1,5 +1,6 @@
 """A table's columns, looked up by role."""
 
+from collections.abc import Callable
 from itertools import groupby
 from math import prod
 
@@ -58,15 +59,32 @@ class Fields:
 
     def values(self, role: str) -> Array | None:
         """A column that has one value per row."""
-        for name, column in self.columns(role).items():
+        return next(iter(self.all_values(role).values()), None)
+
+    def all_values(self, role: str) -> dict[str, Array]:
+        columns = self.columns(role)
+        for name, column in columns.items():
             if prod(column.shape[1:]) != 1:
                 raise InputError(f"{name} must have one value per row, not {list(column.shape[1:])}")
-            return column[:].reshape(self.rows)
-        return None
+        return {name: column[:].reshape(self.rows) for name, column in columns.items()}
 
-    def flags(self, role: str) -> Flags | None:
-        values = self.values(role)
-        return None if values is None else flags(values, self._roles[role][0].text)
+    def flags(self, role: str, wanted: Callable[[str], bool] = bool) -> Flags | None:
+        """Where any of the role's `wanted` columns is set."""
+        try:
+            found = [flags(values, name) for name, values in self.all_values(role).items() if wanted(name)]
+        except InputError as error:
+            raise InputError(f"{error}; if it is no such flag, give --column {role}=NAME or {role}=none") from error
+        return np.logical_or.reduce(found) if found else None
+
+    def counter(self, role: str) -> tuple[str, Array] | None:
+        """The first of the role's columns that has a number in every row, with its name."""
+        for name in self._roles.get(role, []):
+            column = self.table.columns[name.text]
+            if column.shape in ((self.rows,), (self.rows, 1)) and column.dtype.kind in "iuf":
+                values = column[:].reshape(self.rows).astype(np.float64)
+                if np.isfinite(values).all():
+                    return name.text, values
+        return None
 
     def masks(self, role: str, rows: int) -> Flags | None:
         columns = list(self.columns(role, rows).values())

@@ -43,17 +43,19 @@ def read_transitions(
     spaces: Spaces | None = None,
     columns: Mapping[str, str] | None = None,
     needs: Collection[str] = OPTIONAL_COLUMNS,
+    wants: Collection[str] = (),
 ) -> Transitions:
     """Read files and folders, and join them in order.
 
     `spaces` is the graph's: the files must fit it, and it supplies what they leave unsaid. `columns` maps a role such
-    as `obs` to the column that plays it. `needs` names those of reward, done and next_obs that must be real.
+    as `obs` to the column that plays it. `needs` names those of reward, done and next_obs that must be real, and
+    `wants` those that are used where they can be had, so that a notice says how they were derived.
     """
     sources = as_paths(paths)
     if not sources:
         raise InputError("no transitions file was given")
     overrides = columns or {}
-    assembler = Assembler(spaces, overrides, needs)
+    assembler = Assembler(spaces, overrides, needs, wants)
     for source in sources:
         with _blaming(source):
             files = _files(source)

@@ -1,5 +1,6 @@
 """Observations: their layout, and storing each one once."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from math import prod
 
@@ -26,6 +27,8 @@ Notify = Callable[[str], None]
 _MOST_COLOURS = 4
 _SMALLEST_GREY_IMAGE = 20
 """A matrix of bytes with a shorter side is more likely a board than a picture."""
+_DARKEST_IMAGE = 64
+"""Whole numbers that all stay below this are more likely classes than pixels."""
 
 
 def show(shapes: list[Shape] | tuple[Shape, ...]) -> str:
@@ -37,6 +40,8 @@ class SensorStore:
         self.frames: list[Frames] = []
         self._graph = graph
         self._notify = notify
+        self._kinds: dict[int, set[str]] = defaultdict(set)
+        """Per sensor, how the tables store it: as bytes, integers or floats."""
 
     def __len__(self) -> int:
         return len(self.frames[0]) if self.frames else 0
@@ -80,6 +85,26 @@ class SensorStore:
             frames.append(np.zeros((1, *frames.row_shape), frames.dtype))
         return len(self) - 1
 
+    def settle(self) -> None:
+        """Turn pixels that were stored as wider integers into bytes. Only all the frames together can tell."""
+        for index, frames in enumerate(self.frames):
+            shape, kinds = frames.row_shape, self._kinds[index]
+            large = len(shape) > 1 and min(shape[-2:]) >= _SMALLEST_GREY_IMAGE
+            if frames.dtype == np.uint8 or not (len(shape) == 3 or (large and not self._graph)):
+                continue
+            low, high = frames.array().min(), frames.array().max()
+            pixels = large and low >= 0 and _DARKEST_IMAGE <= high <= 255
+            found = f"the {show([shape])} values of obs_{index}, from {low:g} to {high:g},"
+            if pixels and kinds == {"integers"}:
+                self.frames[index] = Frames((1, *shape)[-3:], np.uint8)
+                for rows in blocks(len(frames), row_bytes(frames)):
+                    self.frames[index].append(frames[rows].astype(np.uint8))
+                self._notify(f"took {found} for pixels, and divided them by 255")
+            elif high > 1 and len(shape) == 3 and "bytes" in kinds:
+                raise InputError(f"obs_{index} mixes byte images with others up to {high:g}; save them all as uint8")
+            elif pixels or (high > 1 and "integers" in kinds):
+                self._notify(f"left {found} as they are; save pixels as uint8 to have them divided by 255")
+
     def _check_shapes(self, sensors: list[Column], message: str) -> None:
         found, stored = [sensor.shape[1:] for sensor in sensors], [frames.row_shape for frames in self.frames]
         if found != stored:
@@ -91,6 +116,9 @@ class SensorStore:
             raise InputError("it has no observations: every sensor is empty")
         if len(columns) > limits.SENSORS:
             raise InputError(f"it has more than the limit of {limits.SENSORS} sensors")
+        for index, column in enumerate(columns):
+            wider = "integers" if column.dtype.kind in "iu" else "floats"
+            self._kinds[index].add("bytes" if column.dtype == np.uint8 else wider)
         wanted: list[Shape | None] = [None] * len(columns)
         if self._graph and len(self._graph.sensors) == len(columns):
             wanted = list(self._graph.sensors)

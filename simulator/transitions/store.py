@@ -17,6 +17,7 @@ from simulator.transitions.table import Table
 
 OPTIONAL_COLUMNS = ("reward", "done", "next_obs")
 """What some learners do without."""
+_ROW_COLUMNS = ("action", "reward", "done", "interrupted", "last", "has_next_obs", "action_masks", "next_action_masks")
 
 Rows = NDArray[np.intp]
 
@@ -41,8 +42,10 @@ class Transitions:
     """The next row does not follow this one."""
     action_masks: Flags | None = None
     next_action_masks: Flags | None = None
+    has_next_obs: Flags | None = None
+    """Where next_obs is `missing`, the rows that do have one."""
     missing: frozenset[str] = frozenset()
-    """Those of reward, done and next_obs that were not needed and hold placeholders. They are never written."""
+    """Those of reward, done and next_obs that were not needed and hold placeholders in some or all rows."""
     details: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
@@ -124,13 +127,15 @@ class Transitions:
     def columns(self) -> dict[str, Column]:
         """What a file holds for each row. Observations are gathered only as they are read, and images stay bytes."""
         columns: dict[str, Column] = {}
+        marked = "next_obs" in self.missing and self.has_next_obs is not None and self.has_next_obs.any()
+        absent = set(self.missing) | ({"interrupted", "last"} if "done" in self.missing else set())
+        absent = absent - {"next_obs"} if marked else absent | {"has_next_obs"}
         for role, index in (("obs", self.obs_index), ("next_obs", self.next_index)):
-            if role not in self.missing:
+            if role not in absent:
                 for sensor, frames in enumerate(self.frames):
                     read = partial(_gather, frames, index)
                     columns[f"{role}_{sensor}"] = LazyColumn((len(self), *frames.shape[1:]), frames.dtype, read)
-        absent = self.missing | ({"interrupted", "last"} if "done" in self.missing else set())
-        for name in ("action", "reward", "done", "interrupted", "last", "action_masks", "next_action_masks"):
+        for name in _ROW_COLUMNS:
             if name not in absent and (values := getattr(self, name)) is not None:
                 columns[name] = values
         return columns

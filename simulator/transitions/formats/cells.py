@@ -1,5 +1,7 @@
 """Columns that are gathered from the cells of a table, a batch of rows at a time."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
@@ -17,6 +19,9 @@ from simulator.transitions.table import Overrides, Table
 Place = Callable[[int], str]
 """Says where a row of the batch is, such as `row 3 (line 5)`."""
 
+_INFO = ("info", "infos")
+_SET_FLAG = re.compile(r"""["']([\w.]+)["']\s*[:,]\s*(?:np\.|array\(\[?\s*)?(?:true|1(?!\d))""", re.IGNORECASE)
+
 
 def open_spool() -> IO[bytes]:
     """Where a sheet keeps its columns. It must stay open for as long as the sheet's table is in use."""
@@ -30,13 +35,31 @@ class Sheet:
         self, names: Iterable[str], overrides: Overrides, spool: IO[bytes], expects_commas: bool = False
     ) -> None:
         self._names = list(names)
+        self._overrides = overrides
+        self._spool = spool
         self._notation = numbers.Notation(expects_commas)
         roles = naming.assign(self._names, overrides)
         self.cells = {
             name.text: Cells(name.text, role, self._notation, spool) for role in roles for name in roles[role]
         }
+        used = set(self.cells)
+        self.cells |= {
+            name: InfoCells(name, "interrupted", self._notation, spool)
+            for name in self._names
+            if name.casefold() in _INFO and name not in used
+        }
         if "obs" not in roles:
             raise naming.missing_column("obs", self._names)
+
+    def extend(self, names: Iterable[str], rows: int) -> None:
+        """Take in columns that first appear after `rows` rows."""
+        wider = Sheet(names, self._overrides, self._spool)
+        self._names = wider._names
+        for name in sorted(wider.cells.keys() - self.cells.keys()):
+            cells = self.cells[name] = wider.cells[name]
+            if cells.absent is None:
+                raise InputError(f"{name} is missing from row 1")
+            cells.add_numbers(np.full(rows, cells.absent), str)
 
     def table(self, kind: str, constants: dict[str, Array] | None = None) -> Table:
         if doubt := self._notation.doubt():
@@ -44,7 +67,7 @@ class Sheet:
         columns: dict[str, Column] = dict.fromkeys(self._names, np.empty(0))
         for name, cells in self.cells.items():
             if (column := cells.column()) is not None:
-                columns[name] = column
+                columns[cells.name] = column
             elif cells.role in naming.SPACE_ROLES:
                 del columns[name]
         return Table(kind, {**(constants or {}), **columns})
@@ -54,6 +77,8 @@ class Cells:
     def __init__(self, name: str, role: str, notation: numbers.Notation, spool: IO[bytes]) -> None:
         self.name = name
         self.role = role
+        self.absent = np.nan if role in naming.ORDER_ROLES else 0.0 if role == "interrupted" else None
+        """What a record without this column means, if it may do without."""
         self._notation = notation
         self._spool = spool
         self._parsed: SpooledColumn | None = None
@@ -63,6 +88,8 @@ class Cells:
     def add_numbers(self, values: Array, place: Place) -> None:
         if self.role in naming.SPACE_ROLES or self._codes:
             self.add_texts([str(value) for value in values.tolist()], place)
+        elif self.role in naming.ORDER_ROLES:
+            self._append(values.astype(np.float64) if values.ndim == 1 else np.full(len(values), np.nan), place)
         elif self.role in naming.ID_ROLES or values.dtype in (np.uint8, np.bool_):
             self._append(values, place)
         else:
@@ -82,9 +109,13 @@ class Cells:
             self._codes.update(dict.fromkeys((cell.strip() for cell in cells if cell.strip()), 0))
             if len(self._codes) > 1:
                 raise InputError(f"{self.name} must be the same in every row that has it")
+        elif self.role in naming.ORDER_ROLES:
+            self.add_numbers(_moments(cells), place)
         elif self.role in naming.ID_ROLES or self._holds_names(cells[0]):
             self._add_names([cell.strip() for cell in cells], place)
         else:
+            if self.role == "interrupted" and naming.is_sparse(self.name):
+                cells = ["0" if cell.strip().casefold() in {"nan", *numbers.BLANK} else cell for cell in cells]
             self.add_numbers(self._parse(cells, place), place)
 
     def column(self) -> Column | None:
@@ -149,6 +180,32 @@ class Cells:
     def _check_shape(self, found: tuple[int, ...], expected: tuple[int, ...], place: Place, row: int) -> None:
         if found != expected:
             raise InputError(f"{self.name} in {place(row)} has the shape {list(found)}, not {list(expected)} as before")
+
+
+class InfoCells(Cells):
+    """Gym's `info` as text, such as `{'TimeLimit.truncated': True}`. It yields that key's column, if it is ever set."""
+
+    def add_numbers(self, values: Array, place: Place) -> None:
+        self._append(np.zeros(len(values), np.bool_), place)
+
+    def add_texts(self, cells: list[str], place: Place) -> None:
+        keys = [next(filter(naming.speaks_of_time_limit, _SET_FLAG.findall(cell)), "") for cell in cells]
+        if any(keys):
+            self.name = f"info/{max(keys)}"
+        self._append(np.array([bool(key) for key in keys]), place)
+
+    def column(self) -> Column | None:
+        return None if self.name.casefold() in _INFO else self._parsed
+
+
+def _moments(cells: list[str]) -> Array:
+    """Numbers or ISO dates, and NaN for a batch of anything else."""
+    with suppress(ValueError):
+        return np.array([cell.replace(",", ".") for cell in cells], np.float64)
+    with suppress(ValueError, OverflowError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # NumPy warns of a time zone, and applies it.
+        return (np.array(cells, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    return np.full(len(cells), np.nan)
 
 
 def _is_name(cell: str) -> bool:

@@ -12,13 +12,12 @@ import h5py
 import numpy as np
 
 from simulator.errors import InputError
-from simulator.transitions import limits
+from simulator.transitions import limits, naming
 from simulator.transitions.arrays import Array, Column, LazyColumn, flags
 from simulator.transitions.formats.damage import parsing
 from simulator.transitions.table import Overrides, Table
 
 KIND = "HDF5"
-_UNUSED_GROUPS = ("infos", "metadata")
 _BEST_COMPRESSION = 1100
 """A little more than gzip can reach."""
 
@@ -45,14 +44,14 @@ def member(group: Any, name: str) -> Any:
 
 
 def datasets(group: Any, budget: limits.Budget) -> dict[str, Column]:
-    """Every dataset below `group`, by its path from there."""
+    """Every dataset below `group`, by its path from there. Of `infos` only time limits matter."""
     columns: dict[str, Column] = {}
     pending = [("", group)]
     for prefix, parent in pending:
         if prefix.count("/") > limits.NESTING or len(pending) + len(columns) > limits.COLUMNS:
             raise InputError(f"its groups are nested deeper than {limits.NESTING}, or hold too many arrays")
         for name in parent:
-            if prefix or name not in _UNUSED_GROUPS:
+            if naming.speaks_of_time_limit(name) if prefix == "infos/" else prefix or name != "metadata":
                 found = member(parent, name)
                 if isinstance(found, h5py.Group):
                     pending.append((f"{prefix}{name}/", found))

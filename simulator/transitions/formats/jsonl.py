@@ -27,10 +27,12 @@ def read(path: Path, overrides: Overrides) -> Iterator[Table]:
                     names |= dict.fromkeys(record)
             if sheet is None:
                 sheet = Sheet(names, overrides, spool)
-            elif len(names) > known and (late := Sheet(names, overrides, spool).cells.keys() - sheet.cells.keys()):
-                raise InputError(f"{min(late)} is missing from row 1")
+            elif len(names) > known:
+                sheet.extend(names, count)
             for name, cells in sheet.cells.items():
-                cells.add_values([record.get(name) for record in records], lines.places(count, line_numbers))
+                cells.add_values(
+                    [record.get(name, cells.absent) for record in records], lines.places(count, line_numbers)
+                )
             count += len(records)
         yield sheet.table("jsonl") if sheet else Table("jsonl", {})
 
