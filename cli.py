@@ -309,7 +309,8 @@ def _default_graph(
 def _summary(outcome: "simulator.Outcome") -> str:
     if outcome.failed or outcome.final_loss is None:
         return str(outcome)
-    speed = f"{outcome.updates_per_second:,.0f} updates/s"
+    rate = outcome.updates_per_second
+    speed = f"{rate:,.0f} updates/s" if rate >= 10 else f"{rate:.2g} updates/s"
     return f"{outcome}\nfinal loss {outcome.final_loss:.6g}, {speed}, on {printable(outcome.platform)}"
 
 

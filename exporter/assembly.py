@@ -1,6 +1,5 @@
 """Building a learner from a recipe: for a new export, or again from a graph's manifest."""
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from exporter.learners.base import Learner, Loss
 from exporter.program import Program
 from exporter.recipe import Recipe
 from exporter.tracing.origins import noting_construction
-from exporter.user_code import UserCode, reporting, split_name
+from exporter.user_code import UserCode, check_model, copy_model, reporting, split_name
 from simulator.contract.graph import Graph
 from simulator.contract.spaces import Spaces
 from simulator.errors import InputError
@@ -57,9 +56,7 @@ def _build_model(source: Any, spaces: Spaces) -> nn.Module | None:
     if source is None:
         return None
     with reporting("cannot build the model"), noting_construction():
-        model = copy.deepcopy(source) if isinstance(source, nn.Module) else source()
-        if not isinstance(model, nn.Module):
-            raise InputError(f"the model's factory must return an nn.Module, not a {type(model).__name__}")
+        model = copy_model(check_model(source)) if isinstance(source, nn.Module) else check_model(source())
         if any(nn.parameter.is_lazy(weight) for weight in model.parameters()):
             model(*(torch.zeros(2, *shape) for shape in spaces.sensors))
     return model.cpu()

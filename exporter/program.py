@@ -41,6 +41,10 @@ def _noise_input(use: str, kind: noise.Kind) -> str:
     return names.output_name(use, f"{kind}_noise")
 
 
+def _detached(tensors: Mapping[str, Tensor]) -> Results:
+    return {name: value.detach().clone() for name, value in tensors.items()}
+
+
 class Program:
     def __init__(self, learner: Learner) -> None:
         self.learner, self.uses = learner, learner.uses()
@@ -51,8 +55,10 @@ class Program:
         self.tensors = {name: value.detach() for name, value in learner.named_parameters()}
         self.tensors |= {name: learner.get_buffer(name).detach() for name in self._buffers}
         for name, value in self.tensors.items():
-            if value.dtype != torch.float32 or not value.isfinite().all():
-                raise InputError(f"{name} must hold finite float32 values, and it has {value.dtype} or a NaN")
+            if value.dtype != torch.float32:
+                raise InputError(f"{name} is {value.dtype}, and a state holds float32: call .float() on the model")
+            if not value.isfinite().all():
+                raise InputError(f"{name} holds a NaN or an infinity")
         self._binding = Binding(learner, self.tensors)
         self._scores_in_update = all(name in self.uses[names.UPDATE].inputs for name in learner.acting_inputs())
 
@@ -110,10 +116,13 @@ class Program:
         if draws := self._draws.get(use):
             source = noise.dealer(draws, {kind: batch[_noise_input(use, kind)] for kind in noise.widths(draws)})
         with noise.Noise(source) if source else nullcontext():
+            # A user's code may write to its weights or its batch, and acting must neither see that nor add to it.
+            scored = use == names.UPDATE and self._scores_in_update
+            seen, incoming = map(_detached, (batch, state)) if scored and self.has_user_code else (batch, state)
             results, buffers = self._call(partial(self.uses[use].run, batch), state)
-            if use == names.UPDATE and self._scores_in_update and "scores" not in results:
+            if scored and "scores" not in results:
                 with torch.no_grad():
-                    results["scores"] = self._call(partial(Learner.act, self.learner, batch), state)[0]["scores"]
+                    results["scores"] = self._call(partial(Learner.act, self.learner, seen), incoming)[0]["scores"]
         if "loss" in results:
             results["loss"] = results["loss"].reshape(1, 1)
         return results, {name: buffers[name].detach() for name in self._buffers} if self.changes_state(use) else {}

@@ -1,5 +1,6 @@
-"""Loading the model and loss that a user names, and reporting their errors in one line."""
+"""Loading and checking the model and loss that a user names, and reporting their errors in one line."""
 
+import copy
 import importlib.util
 import sys
 import traceback
@@ -8,10 +9,15 @@ from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
 
 from exporter.tracing.origins import is_users
 from simulator.errors import InputError, first_line
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def split_name(name: str) -> tuple[Path, str]:
@@ -56,6 +62,28 @@ def _run(path: Path) -> ModuleType:
     with reporting(f"cannot load {path}"):
         loader.exec_module(module)
     return module
+
+
+def check_model(model: object) -> nn.Module:
+    """Refuse what neither a graph nor its reference would see, since both run the model on tensors of their own."""
+    if not isinstance(model, nn.Module):
+        raise InputError(f"the model's factory must return an nn.Module, not a {type(model).__name__}")
+    if any(isinstance(part, torch.jit.ScriptModule) for part in model.modules()):
+        raise InputError("the model is TorchScript, which cannot be traced: give the Python module instead")
+    for name, weight in model.named_parameters():
+        if weight._backward_hooks or weight._post_accumulate_grad_hooks:
+            raise InputError(
+                f"{name} has a gradient hook, which a graph would not run: register it on a result in forward instead"
+            )
+    return model
+
+
+def copy_model(model: Module) -> Module:
+    """Pruning and the older weight norm keep a computed weight, which `deepcopy` alone refuses."""
+    attributes = (value for part in model.modules() for value in vars(part).values())
+    computed = {id(value): value.detach() for value in attributes if isinstance(value, Tensor) and not value.is_leaf}
+    with reporting("cannot copy the model"):
+        return copy.deepcopy(model, computed)
 
 
 @contextmanager

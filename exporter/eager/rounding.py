@@ -1,7 +1,7 @@
 """A model of float32's rounding: compute in float64, and disturb each result by what float32 could have done to it."""
 
+import math
 import random
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from exporter.lowering.registry import find_decomposition
-from exporter.tracing.recorder import leaves
+from exporter.tracing.recorder import leaves, mapped, out_of_place
 from simulator.verification.reference import Probe
 
 aten = torch.ops.aten
@@ -37,15 +37,7 @@ _SUMS = {
 """Their error is relative to the sum of their terms' sizes."""
 
 _ABSOLUTE: dict[Any, Any] = {
-    **dict.fromkeys(
-        (
-            aten.sigmoid,
-            aten._log_softmax,
-            aten.elu,
-            aten.celu,
-        ),
-        lambda result, *_: 1 + result.abs(),
-    ),
+    **dict.fromkeys((aten.sigmoid, aten._log_softmax, aten.elu, aten.celu), lambda result, *_: 1 + result.abs()),
     **dict.fromkeys(
         (aten.tanh, aten.exp, aten._softmax, aten._safe_softmax, aten.softplus), lambda result, *_: result.abs()
     ),
@@ -93,10 +85,12 @@ class Rounding(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if torch.Tag.pointwise in func.tags and (pure := out_of_place(func)) is not func:
+            return args[0].copy_(self.__torch_dispatch__(pure, types, args, kwargs))
         if func._schema.is_mutable or func.is_view:
             return func(*args, **kwargs)
         # Models name float32 in casts and constants.
-        args, kwargs = _mapped(_widened, args), {name: _mapped(_widened, value) for name, value in kwargs.items()}
+        args, kwargs = mapped(Tensor, _widened, (args, kwargs))
         if kwargs.get("dtype") == torch.float32:
             kwargs["dtype"] = torch.float64
         # First, because BatchNorm writes to its arguments.
@@ -116,7 +110,9 @@ class Rounding(TorchDispatchMode):
             result = self.disturb(results[0], _ABSOLUTE[packet](results[0], *args))
             return [result.clamp(0, 1) if packet is aten.sigmoid else result]
         if packet in _SUMS:
-            scales = _as_list(func(*_mapped(torch.abs, args), **kwargs))
+            scales = _as_list(func(*mapped(Tensor, _magnitude, args), **kwargs))
+            if packet in (aten.sum, aten.mean):
+                scales = [scales[0] + results[0].abs() * _accumulation(*args[:2])]
         elif torch.Tag.pointwise not in func.tags:
             return results
         # Masks, indices and counts are exact.
@@ -137,7 +133,7 @@ class Rounding(TorchDispatchMode):
         self._decomposing.append(func)
         try:
             for strength in (size, 0):
-                self._size, copies = strength, _mapped(torch.clone, args)
+                self._size, copies = strength, mapped(Tensor, torch.clone, args)
                 with self:
                     outcomes.append(_as_list(steps(*copies, **kwargs)))
         except Exception:  # An operator that the graph never needs may have a rule that does not apply.
@@ -150,11 +146,15 @@ class Rounding(TorchDispatchMode):
         return [(a - b).nan_to_num(0, 0, 0) if _is_float(a) else None for a, b in zip(*outcomes, strict=True)]
 
 
-def _mapped(function: Callable[[Tensor], Tensor], value: Any) -> Any:
-    """For an operator's arguments. PyTorch's own tree map took a third of a probe's time."""
-    if isinstance(value, tuple | list):
-        return [_mapped(function, item) for item in value]
-    return function(value) if isinstance(value, Tensor) else value
+def _accumulation(terms: Tensor, axes: list[int] | None = None) -> float:
+    """Roundings of its result that a sum gathers, as a random walk, when a runtime adds along one axis at a time."""
+    longest = max((terms.shape[axis] for axis in axes or range(terms.ndim) if terms.ndim), default=1)
+    return math.sqrt(max(longest - 1, 0)) / 4
+
+
+def _magnitude(values: Tensor) -> Tensor:
+    """A scale needs few digits, and PyTorch convolves several times faster in float32."""
+    return values.float().abs() if values.is_floating_point() else values
 
 
 def _widened(values: Tensor) -> Tensor:

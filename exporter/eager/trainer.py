@@ -46,7 +46,8 @@ class EagerReference:
     def expect(self, use: str, feeds: Stacked, results: Stacked, probe: Probe | None = None) -> dict[str, Array]:
         program, dtype = self._program, torch.float32 if probe is None else torch.float64
         rounding: AbstractContextManager[Any] = nullcontext() if probe is None else Rounding(probe)
-        batch = {name: torch.from_numpy(values).to(dtype) for name, values in feeds.items()}
+        # A user's code may write to its weights or its batch.
+        batch = {name: torch.from_numpy(values).to(dtype, copy=program.has_user_code) for name, values in feeds.items()}
         hosts = {role: torch.from_numpy(values) for role, values in results.items()}
         incoming = batch.pop(names.STATE_IN)[:, 0]
         with rounding, reporting("PyTorch cannot run the model and loss"):

@@ -1,6 +1,5 @@
 """A target network: a copy of the model that follows it at a distance."""
 
-import copy
 from collections.abc import Mapping
 
 import torch
@@ -8,13 +7,14 @@ from torch import Tensor, nn
 
 from exporter.flat import from_row, to_row
 from exporter.learners.base import Learner, Results
+from exporter.user_code import copy_model
 
 
 def add_target(learner: Learner) -> nn.Module:
     """Give a learner what `follow` needs, and return the network for it to keep as `target`."""
     if learner.recipe.tau is None:
         learner.register_buffer("target_age", torch.zeros(1, 1))
-    return copy.deepcopy(learner.model).requires_grad_(False).eval()
+    return copy_model(learner.model).requires_grad_(False).eval()
 
 
 def follow(learner: Learner, state: Mapping[str, Tensor]) -> Results:

@@ -1,6 +1,7 @@
 """ONNX nodes of rank 2. Equal nodes are one object, so common subexpressions merge as they are built."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 BATCH = 2**61 - 1
 """Stands for the batch size in a shape. It is prime and huge, so shapes stay plain integers that can be multiplied."""
+
+_LONGEST_SUM, _USUAL_BATCH = 256, 64
 
 Shape = tuple[int, ...]
 Index = NDArray[np.intp]
@@ -126,7 +129,24 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
 def reduce(op: str, source: Node, axis: int) -> Node:
     if source.shape[axis] == 1:
         return source
+    if op in ("ReduceSum", "ReduceMean") and (parts := _partial_sums(source.shape[axis])) > 1:
+        length, others = source.shape[axis] // parts, source.shape[1 - axis]
+        folded = reshape(source, (length, parts * others) if axis == 0 else (others * parts, length))
+        source = reshape(_reduce(op, folded, axis), resized(source.shape, axis, parts))
+    return _reduce(op, source, axis)
+
+
+def _reduce(op: str, source: Node, axis: int) -> Node:
     return node(op, source, shape=resized(source.shape, axis, 1), axes=(axis,), keepdims=1)
+
+
+def _partial_sums(size: int) -> int:
+    """How many equal parts a sum is taken in. Runtimes add one term at a time, and a long sum then loses digits."""
+    terms = static(size) * (_USUAL_BATCH if is_dynamic(size) else 1)
+    if terms <= _LONGEST_SUM:
+        return 1
+    divisors = (parts for parts in range(1, 8 * math.isqrt(terms)) if static(size) % parts == 0)
+    return min(divisors, key=lambda parts: parts + terms // parts)
 
 
 def concat(parts: list[Node], axis: int) -> Node:

@@ -3,7 +3,6 @@
 PyTorch's own exporter writes it, so it shares neither our tracing nor our lowering.
 """
 
-import copy
 import io
 import warnings
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from torch.utils._pytree import tree_map_only
 
 from exporter.learners.base import Learner
 from exporter.program import Program
-from exporter.user_code import reporting
+from exporter.user_code import copy_model, reporting
 from simulator.contract import names
 from simulator.errors import InputError
 
@@ -123,7 +122,7 @@ def export_forward(program: Program, with_scores: bool) -> Forward:
     if inputs.keys() != program.learner.uses()[names.UPDATE].inputs.keys():
         raise InputError("onnxruntime-training cannot be given the noise of a model or loss that draws its own")
     acts = with_scores and all(name in inputs for name in program.uses[names.ACT].inputs)
-    module = _LossAndScores(copy.deepcopy(program.learner), list(inputs), acts)
+    module = _LossAndScores(copy_model(program.learner), list(inputs), acts)
     for part in module.modules():
         # Otherwise they would become constants.
         part._non_persistent_buffers_set.clear()

@@ -138,7 +138,7 @@ class Recorder(TorchDispatchMode):
                 result = func.overloadpacket(*args, **{key: kwargs[key] for key in kwargs if key != "out"})
                 out = kwargs["out"]
                 return out.copy_(result) if out.shape == result.shape else out.set_(result)
-        pure, failure = _out_of_place(func), ""
+        pure, failure = out_of_place(func), ""
         if func not in self._decomposing and (decomposition := find_decomposition(pure)):
             try:
                 if (result := self._decomposed(func, pure, decomposition, args, kwargs)) is not NotImplemented:
@@ -268,7 +268,7 @@ _differentiated = torch._C._current_autograd_node
 
 
 @cache
-def _out_of_place(func: OpOverload) -> OpOverload:
+def out_of_place(func: OpOverload) -> OpOverload:
     name = func.overloadpacket.__name__
     packet = getattr(aten, name[:-1], None) if func._schema.is_mutable and name.endswith("_") else None
     return _OUT_OF_PLACE.get(func) or getattr(packet, func._overloadname, func)

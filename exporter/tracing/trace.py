@@ -18,6 +18,7 @@ Tensors = dict[str, Tensor]
 _READERS = ("tolist", "numpy", "__dlpack__", "__bool__", "__int__", "__float__", "__index__")
 """Methods that can read a tensor's values without the dispatcher seeing it."""
 _FROM_LISTS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
+_SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
 
 class Recording(NamedTuple):
@@ -83,6 +84,8 @@ class _Guard(TorchFunctionMode):
         self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func == _SET_DATA:
+            self._recorder.refuse("assigns to a tensor's .data, which a graph cannot follow: use copy_ instead")
         if func in _FROM_LISTS:
             listed = leaves(Tensor, [argument for argument in args if isinstance(argument, list | tuple)])
             if not all(map(self._recorder.is_constant, listed)):

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 import exporter
 from exporter.lowering import registry
 from simulator.errors import InputError
 from simulator.verification.verifier import Mismatched
-from tests.lowering.support import Wrapped, export, line_of, refusal, simulate, verified
+from tests.lowering.support import Wrapped, export, line_of, refusal, simulate, slot, verified
 
 aten = torch.ops.aten
 
@@ -60,6 +61,56 @@ def test_plain_uses_of_the_batch_size_and_of_constants_are_accepted(capsys):
         return q.view(len(q), -1) / q.shape[0] * torch.ones(2).sum().item()
 
     verified(Wrapped(function))
+
+
+@pytest.mark.parametrize("register", ["register_hook", "register_post_accumulate_grad_hook"])
+@pytest.mark.parametrize("as_factory", [False, True])
+def test_a_hook_on_a_parameter_is_refused_and_never_dropped(register, as_factory):
+    model = nn.Linear(4, 3)
+    hook = getattr(model.bias, register)(lambda _: None)
+    assert "bias has a gradient hook" in refusal((lambda: model) if as_factory else model)
+    hook.remove()
+    verified(model)
+
+
+def test_assigning_to_data_is_refused_with_its_line():
+    def function(module, q):
+        module.linear.weight.data = module.linear.weight.clamp(-9, 9)
+        return q
+
+    assert f"{line_of(function, 1)} assigns to a tensor's .data" in refusal(Wrapped(function))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_and_float64_weights_are_refused_by_name():
+    assert "TorchScript" in refusal(nn.Sequential(torch.jit.script(nn.Linear(4, 3))))
+    assert "model.weight is torch.float64" in refusal(nn.Linear(4, 3).double())
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("change", [nn.utils.weight_norm, lambda layer: prune.l1_unstructured(layer, "weight", 0.5)])
+def test_a_layer_that_computes_its_weight_is_accepted(change):
+    verified(change(nn.Linear(4, 3)))
+
+
+def test_code_may_write_to_its_weights_and_its_batch():
+    def loss(model, batch):
+        with torch.no_grad():
+            model.weight.clamp_(-0.1, 0.1)
+        return (model(batch["obs_0"]) - batch["reward"].mul_(2)).square().mean()
+
+    verified(nn.Linear(4, 3), loss)
+
+
+def test_a_write_to_a_weight_happens_once_in_an_update(tmp_path):
+    def function(module, q):
+        module.scale.data.mul_(0.5)
+        return q * module.scale
+
+    model = Wrapped(function, scale=nn.Parameter(torch.ones(1), requires_grad=False))
+    graph, path = export(model), tmp_path / "state"
+    assert simulate(graph, model, updates=2, save_state=path).verdict == "match"
+    assert slot(graph, np.fromfile(path, np.float32)[None], "model.scale") == 0.25
 
 
 def test_a_model_cannot_swallow_the_refusal():

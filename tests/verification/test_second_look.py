@@ -6,9 +6,13 @@ import torch
 from torch import nn
 
 import exporter
+from exporter.eager.rounding import Rounding
 from simulator.contract.call import Call
+from simulator.contract.spaces import Spaces
 from simulator.hosts.trainer import Trainer
 from simulator.runtimes.ort import OnnxRuntime
+from simulator.transitions import Transitions
+from simulator.verification.reference import Probe
 from simulator.verification.verifier import Mismatched, Verifier
 from tests.support import HYBRID, MANY, VECTOR, graph, recording, verified
 
@@ -88,6 +92,43 @@ def test_a_saturated_softmax_raises_no_alarm():
     outcome = verified(graph(algo="bc", hidden=(16,)), recording(VECTOR, rows=3), updates=300, lr=0.05)
     assert outcome.final_loss < 1e-6
     assert outcome.verdict == "match"
+
+
+def remade(spaces, change):
+    """A recording whose observations went through `change`."""
+    rows = recording(spaces)
+    columns = {name: rows.take(name, np.arange(len(rows))) for name in ("obs_0", "action", "reward", "done")}
+    seen = change(columns["obs_0"])
+    return Transitions.from_columns(columns | {"obs_0": seen, "next_obs_0": seen[::-1]}, spaces)
+
+
+@pytest.mark.parametrize("norm", [lambda: nn.BatchNorm2d(2), lambda: nn.GroupNorm(1, 2)], ids=["batch", "group"])
+def test_a_norm_of_nearly_flat_images_needs_no_second_look(norm, monkeypatch):
+    def model():
+        return nn.Sequential(nn.Conv2d(1, 2, 3, bias=False), norm(), nn.Tanh(), nn.Flatten(), nn.LazyLinear(3))
+
+    spaces = Spaces(sensors=((1, 42, 42),), branches=(3,))
+    built = exporter.export(None, like=spaces, model=model)
+    monkeypatch.setattr("simulator.verification.judge.SecondLook", None)
+    rows = remade(spaces, lambda seen: np.where(seen < 0.02, 0.9, 0.7))
+    assert verified(built, rows, model=model, updates=3, batch_size=32).verdict == "match"
+
+
+def test_a_saturated_gru_raises_no_alarm():
+    def model():
+        return nn.Sequential(nn.GRUCell(4, 8), nn.Linear(8, 2))
+
+    rows = remade(VECTOR, lambda seen: seen * 1e5)
+    assert verified(exporter.export(None, model=model), rows, model=model, updates=30, batch_size=8).verdict == "match"
+
+
+@pytest.mark.parametrize("rows", [64, 8192])
+def test_probes_disturb_a_long_sum_no_more_than_float32_does(rows):
+    terms = np.random.default_rng(0).random((rows, 300), np.float32)
+    exact = terms.sum(axis=0, dtype=np.float64)
+    with Rounding(Probe(1.0)):
+        probed = torch.from_numpy(terms).sum(dim=0).numpy()
+    assert 0.5 < np.std(probed - exact) / np.std(terms.cumsum(axis=0)[-1] - exact) < 1
 
 
 def test_a_stale_state_is_the_hosts_fault():
