@@ -238,7 +238,9 @@ namespace Gradpack
 
         private Recording ReadRows(Stream stream, string name, bool fromExpert)
         {
-            Recording rows = RowsFile.Read(stream, manifest, name);
+            bool IsNext(Input input) => input.Reads(fromExpert) && manifest.Columns.Find(input.Column) == Columns.NextObservation(0);
+            bool needsNext = learningUses.Where(use => use.Inputs.Any(IsNext)).SelectMany(use => Runner.Plan(use, 1).Read).Any(IsNext);
+            Recording rows = RowsFile.Read(stream, manifest, name, needsNext);
             bool Lacking(Input input) => input.Reads(fromExpert) && !rows.Has(manifest.Columns.Find(input.Column));
             // A use may declare a column and never read it, which only its plan can tell.
             Input? lacking = learningUses.Where(use => use.Inputs.Any(Lacking)).SelectMany(use => Runner.Plan(use, 1).Read).FirstOrDefault(Lacking);

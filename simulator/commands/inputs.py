@@ -41,9 +41,11 @@ def check_demo(graph: Graph, demo: Source | None) -> None:
 def read_for(graph: Graph, source: Source, columns: Mapping[str, str] | None, read: set[str]) -> Transitions:
     """The trainable rows of a recording that fits the graph. `read` are the columns that will be fed from it."""
     spaces = graph.manifest.spaces
+    roles = {"next_obs" if column.startswith("next_obs") else column for column in read}
     if not isinstance(source, Transitions):
-        roles = {"next_obs" if column.startswith("next_obs") else column for column in read}
         source = read_transitions(source, spaces=spaces, columns=columns, needs=roles.intersection(OPTIONAL_COLUMNS))
+    if lacking := roles & source.missing:
+        raise InputError(f"this graph learns from {min(lacking)}, and the transitions were read without needing it")
     if not source.spaces.fits(spaces):
         raise InputError(f"the transitions do not fit the graph: they have {source.spaces}, and it has {spaces}")
     return source.trainable()

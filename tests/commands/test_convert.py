@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from simulator.errors import InputError
 from simulator.transitions import WRITERS, read_transitions
-from tests.support import refusal, run, run_json
+from tests.support import graph, refusal, run, run_json, verified
 from tests.transitions.support import contents, episodes, without
 
 
@@ -32,3 +33,11 @@ def test_every_sample_converts_without_loss(samples):
 def test_export_refuses_actions_that_its_recording_would_not_fit():
     np.savez("pairs.npz", **episodes() | {"action": np.ones((9, 2))})
     assert "the file has 2" in refusal("export", "--like", "pairs.npz", "--branches", "2")
+
+
+def test_cloning_keeps_the_marked_rows_and_dqn_never_trains_on_their_placeholders():
+    np.savez("in.npz", **without(episodes(), "next_obs"))
+    rows = read_transitions("in.npz", needs=())
+    assert verified(graph(rows.spaces, algo="bc"), rows, updates=3, runtime="csharp").verdict == "match"
+    with pytest.raises(InputError, match="learns from next_obs"):
+        verified(graph(rows.spaces), rows)

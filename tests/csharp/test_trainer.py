@@ -1,5 +1,6 @@
 """What the trainer promises a game, and the examples that show it."""
 
+import dataclasses
 import json
 import re
 import subprocess
@@ -7,6 +8,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from msgspec.structs import replace
@@ -55,6 +57,10 @@ def folder(tmp_path_factory):
         rows = support.recording(spaces, 70)
         rows.reward[:] = -1
         write_transitions(rows, folder / f"{name}.rows")
+    rows, has_next = support.recording(named, 140), np.arange(140) % 2 == 0
+    rows.reward[:] = np.where(has_next, -1, -2)
+    marked = dataclasses.replace(rows, has_next_obs=has_next, missing=frozenset({"next_obs"}))
+    write_transitions(marked, folder / "marked.rows")
     return folder
 
 

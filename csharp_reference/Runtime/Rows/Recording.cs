@@ -5,14 +5,14 @@ using Gradpack.Contract;
 
 namespace Gradpack.Rows
 {
-    /// <summary>The rows of a file, in order, without those whose action is outside its branch.</summary>
+    /// <summary>The rows of a file, in order, without those that are unusable or have an action outside its branch.</summary>
     internal sealed class Recording : IRows
     {
         private readonly Column?[] columns;
         private readonly int[] fileRows;
         private readonly bool[] last;
 
-        public Recording(Spaces spaces, Column?[] columns, bool[] last)
+        public Recording(Spaces spaces, Column?[] columns, bool[] last, Func<int, bool> usable)
         {
             this.columns = columns;
             this.last = last;
@@ -21,12 +21,12 @@ namespace Gradpack.Rows
             for (int row = 0; row < last.Length; row++)
             {
                 columns[Columns.Action]!.Read(row, action);
-                if (spaces.FindBadBranch(action) < 0)
+                if (usable(row) && spaces.FindBadBranch(action) < 0)
                 {
                     kept.Add(row);
                 }
             }
-            fileRows = kept.Count > 0 ? kept.ToArray() : throw new InvalidDataException("every row has an action outside its branch");
+            fileRows = kept.Count > 0 ? kept.ToArray() : throw new InvalidDataException("every row has an action outside its branch, or no next observation");
         }
 
         public int Count => fileRows.Length;

@@ -24,11 +24,11 @@ namespace Gradpack.Rows
         private RowsFile(Stream stream, Manifest manifest) => (this.stream, this.manifest) = (stream, manifest);
 
         /// <exception cref="InvalidDataException">The file is damaged or does not fit the graph.</exception>
-        public static Recording Read(Stream stream, Manifest manifest, string name)
+        public static Recording Read(Stream stream, Manifest manifest, string name, bool needsNext = false)
         {
             try
             {
-                return new RowsFile(stream, manifest).Read();
+                return new RowsFile(stream, manifest).Read(needsNext);
             }
             catch (InvalidDataException error)
             {
@@ -36,7 +36,7 @@ namespace Gradpack.Rows
             }
         }
 
-        private Recording Read()
+        private Recording Read(bool needsNext)
         {
             Json header = ReadHeader();
             CheckActions(header);
@@ -47,7 +47,7 @@ namespace Gradpack.Rows
             {
                 string name = entry["name"].Text, type = entry["type"].Text;
                 int width = entry["shape"].Volume(), column = manifest.Columns.Find(name);
-                bool isFlag = name is "done" or "interrupted" or "last";
+                bool isFlag = name is "done" or "interrupted" or "last" or "has_next_obs";
                 if (isFlag ? width != 1 || type != "bool" : !Fits(column, entry))
                 {
                     throw new InvalidDataException($"its column '{name}' does not fit the graph");
@@ -77,7 +77,8 @@ namespace Gradpack.Rows
             {
                 columns[Columns.Done] = new FloatColumn(every.Select(row => Flag("done", row, false) && !Flag("interrupted", row, false) ? 1f : 0f).ToArray(), 1);
             }
-            return new Recording(manifest.Spaces, columns, every.Select(row => Flag("last", row, true)).ToArray());
+            bool[] last = every.Select(row => Flag("last", row, true)).ToArray();
+            return new Recording(manifest.Spaces, columns, last, usable: row => !needsNext || Flag("has_next_obs", row, true));
         }
 
         private Json ReadHeader()

@@ -178,6 +178,17 @@ namespace Gradpack.Checks
             Require(rewards.Contains(-1) && rewards.Max() > 0);
         }
 
+        public void RowsWithNoNextObservationAreLeftOut()
+        {
+            var rewards = new HashSet<float>();
+            using Trainer trainer = Open("named", plan => rewards.UnionWith(plan.Inputs.Where(port => port.Name == "reward").SelectMany(port => port.Data)));
+            trainer.LoadRecording(Path.Combine(folder, "marked.rows"));
+            trainer.RequestUpdates(5);
+            Equal(5, trainer.Update());
+            // Those rows have a reward of -2.
+            Require(rewards.SetEquals(new[] { -1f }));
+        }
+
         public void ARecordingThatDoesNotFitIsRefused()
         {
             using Trainer trainer = Open("named"), rollouts = Open("ppo_hybrid");
