@@ -23,7 +23,7 @@ from simulator.contract import names
 from simulator.contract.state import COUNTER_BASE
 from simulator.verification.reference import Array, Probe, Stacked
 
-_FEWEST_VECTORIZED = 12
+_FEWEST_VECTORIZED = 6
 """Calls come in fewer only when each is large, and then PyTorch's plain kernels beat its batched ones."""
 
 

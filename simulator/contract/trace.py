@@ -128,7 +128,9 @@ class TraceReader:
                 rows = {len(feeds[key]) for key in feeds if manifest.inputs[key].batched}
                 for key, tensor in feeds.items():
                     spec = manifest.inputs[key]
-                    feeds[key] = tensor.reshape(max(1, *rows) if spec.batched else 1, *spec.shape)
+                    # A state that is fed back stays the same object, which spares comparing and copying it.
+                    if tensor.shape != (shape := (max(1, *rows) if spec.batched else 1, *spec.shape)):
+                        feeds[key] = tensor.reshape(shape)
             except (KeyError, ValueError, TypeError, struct.error) as error:
                 raise self._damage(start) from error
             last_state = results.get(names.STATE, feeds[names.STATE_IN])

@@ -25,9 +25,10 @@ class Diverged(Exception):
 
 def is_finite(results: Tensors) -> bool:
     """Whether a host may keep an update."""
-    return bool(np.isfinite(results[names.STATE]).all()) and (
-        "loss" not in results or math.isfinite(results["loss"].flat[0])
-    )
+    state = results[names.STATE]
+    # Counting skips the Python wrappers behind `all`, which show on a small state.
+    finite = np.count_nonzero(np.isfinite(state)) == state.size
+    return bool(finite) and ("loss" not in results or math.isfinite(results["loss"].item(0)))
 
 
 class Trainer:
@@ -125,10 +126,9 @@ class Trainer:
         """Run a use on the current state, and keep the new state if it makes one."""
         feeds[names.STATE_IN] = self.state
         results = self.runtime.run(use, feeds)
-        call = Call(use, feeds, results, self.updates + 1, self._revision)
         self.calls[use] += 1
         for listener in self.listeners:
-            listener(call)
+            listener(Call(use, feeds, results, self.updates + 1, self._revision))
         if names.STATE in results:
             if results[names.STATE].shape != self.state.shape:
                 raise InputError(f"the graph is damaged: its use {use!r} returns a state of another size")
@@ -138,5 +138,5 @@ class Trainer:
             self.state = results[names.STATE]
             if use == names.UPDATE:
                 self.updates += 1
-                self.loss = float(results["loss"].flat[0])
+                self.loss = results["loss"].item(0)
         return results

@@ -15,7 +15,7 @@ from simulator.hosts.trainer import Diverged, is_finite
 from simulator.verification.judge import Judge, Judged, Mismatch, Stack
 from simulator.verification.reference import Reference
 
-_CHUNK_FLOATS = 2**21
+_CHUNK_FLOATS = 2**22
 _CHUNK_CALLS = 256
 
 
