@@ -16,6 +16,7 @@ from exporter.lowering.placed import (
     batch_size,
     batched_matrix,
     common_batch,
+    current_batch,
     fixed,
     fixed_matrix,
     in_step,
@@ -27,6 +28,7 @@ from exporter.lowering.registry import Unsupported
 
 NOWHERE = -1
 _MOST_SUMMED = 16
+_WIDE = 96
 
 
 def pooled(tensors: Sequence[Placed]) -> list[Placed]:
@@ -149,7 +151,7 @@ def reduce(op: str, tensor: Placed, axes: Sequence[int] | int | None, keepdim: b
         order = _in_memory_order(table)
         first = prefers_first(tensor, table[order].T)
         matrix = batched_matrix(tensor, table[order].T if first else table[order], first)
-        result = Placed(nodes.reduce(op, matrix, int(not first)), np.argsort(order))
+        result = Placed(_reduce_batch(op, matrix, int(not first)), np.argsort(order))
     else:
         result = by_rows(tensor, table, lambda matrix, axis: nodes.reduce(op, matrix, axis))
         if over_batch:
@@ -157,6 +159,14 @@ def reduce(op: str, tensor: Placed, axes: Sequence[int] | int | None, keepdim: b
             result = result * batch_size() if op == "ReduceSum" else result
     result = result.with_index(result.index.reshape(shape))
     return result if keepdim else result.reshape([result.shape[axis] for axis in kept])
+
+
+def _reduce_batch(op: str, matrix: Node, axis: int) -> Node:
+    if op != "ReduceSum" or axis or matrix.shape[0] != nodes.BATCH or matrix.shape[1] < _WIDE:
+        return nodes.reduce(op, matrix, axis)
+    # onnxruntime sums wide rows up to 20 times faster as a product with ones.
+    ones = nodes.arithmetic("Add", current_batch.get().zeros, nodes.constant(1))
+    return nodes.matmul(nodes.transpose(ones), matrix)
 
 
 def matmul(left: Placed, right: Placed) -> Placed:

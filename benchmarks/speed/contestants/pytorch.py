@@ -34,6 +34,8 @@ class Job(nn.Module):
 
         program = rebuild(Graph.read(folder / "model.onnx"))
         self.learner = program.learner
+        # Dynamo cannot follow a property that reads its parent's.
+        type(self.learner).memories = self.learner.memories
         names = program.trains("gail" if workload.use == "gail" else "update")
         self.trained = {f"learner.{name}": self.learner.get_parameter(name) for name in names}
 
