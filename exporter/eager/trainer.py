@@ -32,6 +32,8 @@ class EagerReference:
         self._program = program
         self._slots = {slot.name: slot for slot in program.layout.slots}
         self._vectorized = dict.fromkeys(program.uses, True)
+        # The first optimiser takes a second to import PyTorch's compiler. That is set-up, and no part of a run's rate.
+        torch.optim.SGD([torch.zeros(1)])
 
     def shapes(self, use: str, feeds: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
         program = self._program
