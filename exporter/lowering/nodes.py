@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 BATCH = 2**61 - 1
 """Stands for the batch size in a shape. It is prime and huge, so shapes stay plain integers that can be multiplied."""
 
-_LONGEST_SUM, _USUAL_BATCH = 256, 64
+_LONGEST_SUM = 256
+_USUAL_BATCH = 64
+"""What the batch counts for in the length of a sum."""
 
 Shape = tuple[int, ...]
 Index = NDArray[np.intp]

@@ -8,7 +8,7 @@ import msgspec
 from simulator.contract import names
 from simulator.contract.spaces import Count, Positive, Spaces
 from simulator.contract.state import Layout
-from simulator.errors import InputError
+from simulator.contract.versions import decode_versioned
 
 FORMAT = 1
 MAX_BATCH = 2**16
@@ -160,17 +160,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return one_branch and set(self.inputs) == set(names.GENERATOR_INPUTS)
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
 def decode_manifest(text: bytes, name: object) -> Manifest:
-    try:
-        if (found := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise InputError(f"{name} has format {found}, and this gradpack reads format {FORMAT}: upgrade gradpack")
-        return msgspec.json.decode(text, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{name} has a damaged manifest: {error}") from error
+    return decode_versioned(text, Manifest, FORMAT, name, "manifest")
 
 
 def _require(kind: str, wanted: list[str], present: Any) -> None:

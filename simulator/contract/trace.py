@@ -11,6 +11,7 @@ from simulator.contract import names
 from simulator.contract.call import Call, Tensors
 from simulator.contract.manifest import Manifest
 from simulator.contract.state import Floats
+from simulator.contract.versions import decode_versioned
 from simulator.errors import InputError
 
 MAGIC = b"GPTRACE\n"
@@ -84,12 +85,7 @@ class TraceReader:
             raise InputError(f"{name} is not a gradpack trace")
         length = self._read(_LENGTH.size)
         text = length and self._read(min(_LENGTH.unpack(length)[0], MAX_HEADER_BYTES))
-        try:
-            self.header = msgspec.json.decode(text or b"", type=Header)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"{name} has a damaged header") from error
-        if self.header.format != FORMAT:
-            raise InputError(f"{name} has trace format {self.header.format}, not {FORMAT}: upgrade gradpack")
+        self.header = decode_versioned(text or b"", Header, FORMAT, name, "header")
 
     def records(self) -> Iterator[tuple[int, int, int, bytes]]:
         """Each whole record's use, update, revision and tensor bytes."""

@@ -6,8 +6,11 @@ import pytest
 
 import exporter
 import simulator
+from simulator.contract import trace
 from simulator.contract.manifest import FORMAT
 from simulator.contract.state import read_state
+from simulator.errors import InputError
+from simulator.transitions.formats import rows
 from tests.support import verified
 
 HERE = Path(__file__).parent
@@ -18,6 +21,15 @@ each_graph = pytest.mark.parametrize(
 
 def test_the_current_format_is_stored():
     assert list(HERE.glob(f"format-{FORMAT}/*.onnx"))
+
+
+@pytest.mark.parametrize(("suffix", "magic"), [(".trace", trace.MAGIC), (".rows", rows.MAGIC)])
+def test_a_later_format_asks_for_an_upgrade_whatever_its_fields(suffix, magic, tmp_path):
+    for version, message in ((99, "format 99.*upgrade"), (1, "damaged header")):
+        header, path = b'{"format": %d}' % version, tmp_path / f"later{suffix}"
+        path.write_bytes(magic + len(header).to_bytes(4, "little") + header)
+        with pytest.raises(InputError, match=message):
+            simulator.inspect(path)
 
 
 @each_graph

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from simulator.contract.spaces import Count, Positive
+from simulator.contract.versions import decode_versioned
 from simulator.errors import InputError
 from simulator.transitions.arrays import BLOCK_BYTES, Array, Column, LazyColumn, blocks, row_bytes
 from simulator.transitions.limits import Budget
@@ -31,11 +32,8 @@ class _Entry(msgspec.Struct):
     """Of one row."""
 
 
-class _Version(msgspec.Struct):
+class _Header(msgspec.Struct):
     format: int
-
-
-class _Header(_Version):
     rows: Positive
     continuous: Count
     branches: tuple[Positive, ...]
@@ -67,12 +65,7 @@ def _read_header(file: BinaryIO) -> _Header:
     if file.read(len(MAGIC)) != MAGIC:
         raise InputError("it is not a .rows file")
     text = file.read(min(int.from_bytes(file.read(_WORD), "little"), MAX_HEADER_BYTES))
-    try:
-        if (found := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise InputError(f"it has format {found}, not {FORMAT}: upgrade gradpack")
-        return msgspec.json.decode(text, type=_Header)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"its header is damaged: {error}") from error
+    return decode_versioned(text, _Header, FORMAT, "it", "header")
 
 
 def _check_sum(file: BinaryIO, end: int) -> None:

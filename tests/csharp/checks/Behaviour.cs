@@ -167,10 +167,7 @@ namespace Gradpack.Checks
         public void ALoadedRecordingIsReplayedBesideLiveSteps()
         {
             var rewards = new HashSet<float>();
-            using Trainer trainer = Open("named", plan => rewards.UnionWith(plan.Inputs.Where(port => port.Name == "reward").SelectMany(port => port.Data)));
-            trainer.LoadRecording(Path.Combine(folder, "named.rows"));
-            trainer.RequestUpdates(5);
-            Equal(5, trainer.Update());
+            using Trainer trainer = Replayed("named.rows", rewards);
             // Every recorded reward is -1, and the world gives none below 0.
             Require(trainer.Updates == 5 && rewards.SetEquals(new[] { -1f }));
             rewards.Clear();
@@ -181,10 +178,7 @@ namespace Gradpack.Checks
         public void RowsWithNoNextObservationAreLeftOut()
         {
             var rewards = new HashSet<float>();
-            using Trainer trainer = Open("named", plan => rewards.UnionWith(plan.Inputs.Where(port => port.Name == "reward").SelectMany(port => port.Data)));
-            trainer.LoadRecording(Path.Combine(folder, "marked.rows"));
-            trainer.RequestUpdates(5);
-            Equal(5, trainer.Update());
+            using Trainer trainer = Replayed("marked.rows", rewards);
             // Those rows have a reward of -2.
             Require(rewards.SetEquals(new[] { -1f }));
         }
@@ -355,6 +349,16 @@ namespace Gradpack.Checks
         private string Scratch() => Directory.CreateDirectory(Path.Combine(folder, Guid.NewGuid().ToString())).FullName;
 
         private IEngine Engine(string name) => ManagedEngine.Load(Path.Combine(folder, name + ".onnx"));
+
+        /// <summary>A trainer after five updates on a file, which notes every reward that it is fed.</summary>
+        private Trainer Replayed(string file, HashSet<float> rewards)
+        {
+            Trainer trainer = Open("named", plan => rewards.UnionWith(plan.Inputs.Where(port => port.Name == "reward").SelectMany(port => port.Data)));
+            trainer.LoadRecording(Path.Combine(folder, file));
+            trainer.RequestUpdates(5);
+            Equal(5, trainer.Update());
+            return trainer;
+        }
 
         private Trainer Open(string name, Action<IPlan>? beforeRun = null, int seed = 0) =>
             new Trainer(new TamperedEngine(Engine(name)) { BeforeRun = beforeRun }, new TrainerOptions { Seed = seed });
